@@ -8,7 +8,8 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::process::Command;
 
-const SOURCES: [&str; 5] = ["mcp-client-plugin", "mcp-wire", "host-abi", "Cargo.toml", "Cargo.lock"];
+const SOURCES: [&str; 7] =
+    ["crates/os", "crates/secrets", "mcp-client-plugin", "mcp-wire", "host-abi", "Cargo.toml", "Cargo.lock"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     SOURCES.iter().for_each(|source| println!("cargo::rerun-if-changed={source}"));

@@ -91,6 +91,14 @@ impl<T: Tools> raw::ToolsApi for ErasedTools<T> {
             Ok(raw::OutputRef::from_value(ErasedOutput(Shielded::new(output)), TD_Opaque))
         })
     }
+
+    fn refresh(&self) -> raw::Promise<()> {
+        let tools = Arc::clone(&self.0);
+        guard::promise(async move {
+            tools.refresh().await;
+            Ok(())
+        })
+    }
 }
 
 struct ErasedOutput<O>(Shielded<O>);

@@ -36,9 +36,7 @@
 //! `tokio::net` do not, as the library's copy of tokio has no runtime.
 
 mod caller;
-pub mod credentials;
 pub mod export;
-pub mod folders;
 mod guard;
 mod http;
 mod log;

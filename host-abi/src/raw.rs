@@ -16,7 +16,7 @@ use std::mem::MaybeUninit;
 
 use abi_stable::library::RootModule;
 use abi_stable::sabi_types::VersionStrings;
-use abi_stable::std_types::{RArc, RBox, RDuration, ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec};
+use abi_stable::std_types::{RArc, RBox, RDuration, ROption, RResult, RSlice, RSliceMut, RStr, RString, RVec, Tuple2};
 use abi_stable::{StableAbi, declare_root_module_statics, package_version_strings, sabi_trait};
 use async_ffi::{FfiContext, FfiFuture, FfiPoll};
 
@@ -147,6 +147,12 @@ pub trait RuntimeApi: Send + Sync + Clone {
         headers: RSlice<'_, Labelled<'_>>,
         body: RSlice<'_, u8>,
     ) -> Promise<ResponseRef>;
+    /// Since 1.2. The folder from which the row's relative paths count.
+    fn folder(&self) -> RSlice<'_, u8>;
+    /// Since 1.2. The names and values of the row's environment variables.
+    fn variables(&self) -> RVec<Tuple2<RSlice<'_, u8>, RSlice<'_, u8>>>;
+    /// Since 1.2. Starts a task that outlives its row, and that the host waits for when it shuts down.
+    fn spawn_protected(&self, task: Promise<()>);
 }
 /// A handle on a [`RuntimeApi`] that can cross the ABI.
 pub type RuntimeRef = RuntimeApi_TO<'static, RArc<()>>;
@@ -205,6 +211,10 @@ pub trait ToolsApi: Send + Sync {
     /// `index` counts the published definitions; `arguments` is a JSON object.
     #[sabi(last_prefix_field)]
     fn call(&self, index: usize, arguments: RString, caller: ROption<CallerRef>) -> Promise<OutputRef>;
+    /// Since 1.2. Resolves once the row's catalogue is current, which may take a newer generation.
+    fn refresh(&self) -> Promise<()> {
+        FfiFuture::new(async { RResult::ROk(()) })
+    }
 }
 /// A handle on a [`ToolsApi`] that can cross the ABI.
 pub type ToolsRef = ToolsApi_TO<'static, RBox<()>>;

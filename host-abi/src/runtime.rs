@@ -1,6 +1,9 @@
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{IntoRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::Path;
 use std::pin::{Pin, pin};
 use std::task::Poll;
 use std::time::Duration;
@@ -26,6 +29,23 @@ impl Runtime {
         let (handle, registration) = AbortHandle::new_pair();
         self.0.spawn(guard::promise(Abortable::new(future, registration).map(|_| Ok(()))));
         Task(Some(handle))
+    }
+
+    /// Runs work that must not be cut short, such as storing a token that exists nowhere else. The task outlives its
+    /// row, and a host that shuts down waits up to 35 s for it.
+    pub fn spawn_protected(&self, future: impl Future<Output = ()> + Send + 'static) {
+        self.0.spawn_protected(guard::promise(future.map(Ok)));
+    }
+
+    /// The folder from which the row's relative paths count. Use it instead of the process's own.
+    pub fn folder(&self) -> &Path {
+        OsStr::from_bytes(self.0.folder().as_slice()).as_ref()
+    }
+
+    /// The row's environment variables. Use them instead of the process's own.
+    pub fn variables(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        let pairs = self.0.variables().into_iter();
+        pairs.map(|pair| (OsStr::from_bytes(pair.0.as_slice()), OsStr::from_bytes(pair.1.as_slice())))
     }
 
     /// Resolves once `duration` has passed from this call.

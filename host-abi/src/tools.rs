@@ -7,6 +7,11 @@ pub trait Tools: Send + Sync + 'static {
 
     /// Runs one call, on the caller's task. The future is dropped when the call is cancelled.
     fn call(&self, call: Call) -> impl Future<Output = Result<Self::Output, Error>> + Send;
+
+    /// Runs before a client lists the catalogue. If what was published may have expired, publish anew before returning.
+    fn refresh(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 }
 
 /// One call of a tool.

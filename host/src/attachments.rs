@@ -3,7 +3,8 @@ use std::io::{self, Cursor, Write};
 use std::path::{Path, PathBuf};
 
 use abi_stable::std_types::{RSlice, RString};
-use host_abi::{Attachment, Image, folders, raw};
+use cordis_os::folders;
+use host_abi::{Attachment, Image, raw};
 use image::{ImageDecoder, ImageFormat, ImageReader};
 use sha2::{Digest, Sha256};
 

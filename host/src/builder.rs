@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use cordis_os::Environment;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::row_schema;
@@ -68,6 +69,13 @@ impl Builder {
         Self::default()
     }
 
+    /// The folder and the variables that the config and its rows see. Without this, they see a copy of the process's,
+    /// taken when the builder was made.
+    pub fn environment(mut self, environment: Environment) -> Self {
+        self.loader.environment = environment;
+        self
+    }
+
     /// Reads the rows from this file.
     pub fn config(mut self, path: impl Into<PathBuf>) -> Self {
         (self.loader.config, self.loader.optional) = (Some(path.into()), false);
@@ -120,13 +128,15 @@ impl Builder {
     pub fn start(mut self) -> Result<Host, ConfigError> {
         let loaded = self.loader.load()?;
         let services = Services {
-            lender: Arc::new(Lender::new()),
+            lender: Arc::new(Lender::new(self.loader.environment.clone())),
             registry: Default::default(),
             states: Default::default(),
             shutdown: CancellationToken::new(),
         };
-        let built_in =
-            ["tools", "logger"].into_iter().chain(self.attachments.as_ref().map(|_| "attachments")).collect();
+        let built_in = ["tools", "logger", "credentials"]
+            .into_iter()
+            .chain(self.attachments.as_ref().map(|_| "attachments"))
+            .collect();
         let rows =
             Arc::new(Rows { table: Default::default(), services: Arc::new(services), built_in, focus: self.focus });
         rows.apply(loaded).iter().for_each(|fault| tracing::error!("{fault}"));

@@ -1,8 +1,9 @@
 mod absence;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::future::{BoxFuture, join_all, try_join_all};
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 
@@ -17,6 +18,8 @@ use crate::{
     Arguments, AttachmentStore, CallError, Changes, ConfigError, Listener, Output, RowState, RowStatus, Snapshot, Tool,
     watch,
 };
+
+const PROTECTED_TASK_TIMEOUT: Duration = Duration::from_secs(35);
 
 /// Why something could not be done with a row.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -116,6 +119,12 @@ impl Host {
         Ok(())
     }
 
+    /// Has the rows fetch again the lists that have expired, and waits for that.
+    pub async fn refresh(&self) {
+        let generations = self.services().registry.generations();
+        join_all(generations.iter().map(|generation| generation.runner.refresh())).await;
+    }
+
     /// All tools, now.
     pub fn tools(&self) -> Snapshot {
         self.services().registry.snapshot()
@@ -171,7 +180,7 @@ impl Host {
         let Some((instance, _in_flight)) = admitted.filter(|(instance, _)| !instance.calls.is_closed()) else {
             return self.call_successor(generation, name, arguments, listener).await;
         };
-        let caller = (!listener.is_deaf()).then(|| listener.into_raw());
+        let caller = (!listener.is_deaf()).then(|| listener.into_raw(instance.label.as_ref().unwrap_or(&instance.id)));
         let outcome = tokio::select! {
             biased;
             outcome = generation.runner.call(index, arguments.0.into(), caller.into()) => outcome.into_result(),
@@ -259,7 +268,7 @@ impl Host {
         let tasks = EndOnDrop(Tasks::new());
         let outcome = recipe
             .library
-            .command(command, &recipe.settings, self.services().lender.lend(&tasks.0), listener.into_raw())
+            .command(command, &recipe.settings, self.services().lender.lend(&tasks.0), listener.into_raw(&id))
             .await;
         outcome.map(|told| safe_line(&told)).map_err(|cause| RowError::Failed { row: id, cause: safe_line(&cause) })
     }
@@ -288,6 +297,15 @@ impl Host {
         for instance in instances {
             instance.stopped.cancelled().await;
         }
+        self.finish_protected_tasks().await;
+    }
+
+    /// Waits for the work that plugins must not have cut short, such as storing a renewed login. A program that does
+    /// not wait for [`shutdown`](Self::shutdown) should still wait for this before it exits.
+    pub async fn finish_protected_tasks(&self) {
+        let protected = &self.services().lender.protected;
+        protected.close();
+        let _ = timeout(PROTECTED_TASK_TIMEOUT, protected.wait()).await;
     }
 }
 

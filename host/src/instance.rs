@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::RowState;
 use crate::lend::{Lender, Tasks};
-use crate::loader::Recipe;
+use crate::loader::{Recipe, Row};
 use crate::registry::Registry;
 use crate::text::safe_line;
 
@@ -39,6 +39,7 @@ pub(crate) struct Services {
 pub(crate) struct Instance {
     pub(crate) slot: u64,
     pub(crate) id: String,
+    pub(crate) label: Option<String>,
     pub(crate) namespace: Option<String>,
     pub(crate) recipe: Arc<Recipe>,
     services: Arc<Services>,
@@ -69,13 +70,14 @@ impl Instance {
     pub(crate) fn new(
         services: &Arc<Services>,
         slot: u64,
-        id: &str,
+        row: &Row,
         namespace: Option<&str>,
         recipe: Arc<Recipe>,
     ) -> Arc<Self> {
         Arc::new(Self {
             slot,
-            id: id.into(),
+            id: row.id().into(),
+            label: row.label.clone(),
             namespace: namespace.map(Into::into),
             recipe,
             services: Arc::clone(services),

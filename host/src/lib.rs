@@ -29,9 +29,10 @@ mod reloader;
 mod rows;
 mod status;
 mod sys;
-pub mod text;
 mod watch;
 
+pub use cordis_os::Environment;
+pub use cordis_secrets::text;
 pub use host_abi::{Attachment, Block, Image, Progress, Text};
 
 pub use crate::attachments::{AttachmentError, AttachmentStore};

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use host_abi::{Progress, raw};
 use serde_json::Value;
 
-type Asker = dyn Fn(Value) -> BoxFuture<'static, Option<Value>> + Send + Sync;
+type Asker = dyn Fn(String, Value) -> BoxFuture<'static, Option<Value>> + Send + Sync;
 
 /// Takes the progress and the questions of a call.
 ///
@@ -25,6 +25,8 @@ pub struct Listener {
     asker: Option<Arc<Asker>>,
     /// Names the asker, and no other after it; 0 without one.
     audience: u64,
+    /// The row whose call this listens to.
+    row: Arc<str>,
 }
 
 impl Listener {
@@ -39,9 +41,17 @@ impl Listener {
     where
         F: Future<Output = Option<Value>> + Send + 'static,
     {
+        self.on_question_from(move |_, question| ask(question))
+    }
+
+    /// Like [`on_question`](Self::on_question), and also tells which row asks: by its label, or else its id.
+    pub fn on_question_from<F>(self, ask: impl Fn(String, Value) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<Value>> + Send + 'static,
+    {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         Self {
-            asker: Some(Arc::new(move |question| ask(question).boxed())),
+            asker: Some(Arc::new(move |row, question| ask(row, question).boxed())),
             audience: NEXT.fetch_add(1, Relaxed),
             ..self
         }
@@ -64,10 +74,11 @@ impl Listener {
 
     /// Asks a question, for whoever relays a call that runs elsewhere.
     pub async fn answer(&self, question: Value) -> Option<Value> {
-        self.asker.as_ref()?(question).await
+        self.asker.as_ref()?(self.row.to_string(), question).await
     }
 
-    pub(crate) fn into_raw(self) -> raw::CallerRef {
+    pub(crate) fn into_raw(mut self, row: &str) -> raw::CallerRef {
+        self.row = row.into();
         raw::CallerRef::from_ptr(RArc::new(self), TD_Opaque)
     }
 

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cordis_os::Environment;
 use foldhash::quality::FixedState;
 use host_abi::Inspection;
 
@@ -72,8 +73,8 @@ impl<R> Row<R> {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct Loader {
+    pub(crate) environment: Environment,
     pub(crate) config: Option<PathBuf>,
     /// Whether a missing config is an empty one. That ends once it has been seen: an editor may be in mid-save.
     pub(crate) optional: bool,
@@ -82,6 +83,20 @@ pub(crate) struct Loader {
     /// What the last load looked at, whether it succeeded or not.
     pub(crate) sources: Sources,
     files: LibraryFiles,
+}
+
+impl Default for Loader {
+    fn default() -> Self {
+        Self {
+            environment: Environment::of_process(),
+            config: None,
+            optional: false,
+            patches: Vec::new(),
+            bundled: Vec::new(),
+            sources: Sources::default(),
+            files: LibraryFiles::default(),
+        }
+    }
 }
 
 impl Loader {

@@ -203,6 +203,10 @@ impl Registry {
         self.table.read().by_name.get(name).cloned()
     }
 
+    pub(crate) fn generations(&self) -> Vec<Arc<Generation>> {
+        self.table.read().by_slot.values().cloned().collect()
+    }
+
     pub(crate) fn count(&self, slot: u64) -> usize {
         self.table.read().by_slot.get(&slot).map_or(0, |generation| generation.tools.len())
     }

@@ -114,7 +114,7 @@ impl Rows {
         }
         let launch = |(index, recipe, namespace): (usize, _, Option<String>)| {
             let slot = &mut table.slots[index];
-            let instance = Instance::new(&self.services, slot.number, slot.row.id(), namespace.as_deref(), recipe);
+            let instance = Instance::new(&self.services, slot.number, &slot.row, namespace.as_deref(), recipe);
             let precedes =
                 |old: &&Arc<Instance>| old.slot == slot.number || (namespace.is_some() && old.namespace == namespace);
             let predecessors = table.leaving.iter().filter(precedes).cloned().collect();

@@ -4,6 +4,8 @@ mod backoff;
 mod bridge;
 mod catalog;
 mod config;
+#[allow(dead_code)]
+mod environment;
 mod excerpt;
 mod failure;
 mod naming;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cordis_mcp::text::redact;
-use host_abi::folders::create_private;
+use cordis_os::folders::create_private;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 

@@ -49,7 +49,7 @@ fn is_private(folder: &Path) -> bool {
 
 /// Opens a socket in `folder`, and then shows the card.
 pub fn enter(folder: &Path, identity: &Identity) -> io::Result<(Entry, UnixListener)> {
-    host_abi::folders::create_private(folder)?;
+    cordis_os::folders::create_private(folder)?;
     if !is_private(folder) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }

@@ -76,7 +76,7 @@ pub fn private_file(folder: &Path, stem: &str, text: &str) -> io::Result<NamedTe
 }
 
 fn private_folder(folder: &Path) -> io::Result<&Path> {
-    host_abi::folders::create_private(folder).map(|()| folder)
+    cordis_os::folders::create_private(folder).map(|()| folder)
 }
 
 fn folder_of(path: &Path) -> &Path {

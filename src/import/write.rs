@@ -58,7 +58,9 @@ fn append(config: &Path, servers: Vec<Server>) -> anyhow::Result<Written> {
         let (row, is_secret) = (server.to_row(&taken.free_id(&server.name)), has_secret(&mut server));
         // JSON has no way to write an expression.
         if (is_secret && !file.is_private()) || (is_json(config) && has_expression(&row)) {
-            let folder = host_abi::folders::config().context("there is no home folder to keep a private row in")?;
+            let folder = cordis_os::Environment::of_process()
+                .config_folder()
+                .context("there is no home folder to keep a private row in")?;
             let own = private_file(&folder.join("private"), &server.name, &to_yaml(&Value::List(vec![row]).into()))
                 .with_context(|| format!("cannot keep a private row in {}", folder.display()))?;
             rows.push(include(taken.free_id(&format!("{}-private", server.name)), own.path()));
@@ -99,7 +101,7 @@ fn differ(dumped: &Node, new: &Node) -> bool {
             let nodes = config.get(field).into_iter().flat_map(|node| node.items().iter().chain([node]));
             nodes.filter_map(Node::text).collect::<Vec<_>>()
         });
-        dumped != new && !dumped.iter().any(|text| text.contains(host_abi::credentials::MASK))
+        dumped != new && !dumped.iter().any(|text| text.contains(cordis_secrets::credentials::MASK))
     })
 }
 

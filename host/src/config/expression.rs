@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use host_abi::credentials::secrets_in;
+use cordis_secrets::credentials::secrets_in;
 use serde::Deserialize;
 use serde_json::Value;
 

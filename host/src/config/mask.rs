@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use host_abi::credentials::{
+use cordis_secrets::credentials::{
     MASK, is_harmless, is_secret_name, is_secret_option, masked, named_secrets, secrets_in, url_queries, url_secrets,
 };
 

@@ -2,29 +2,40 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::Arc;
 
 use abi_stable::sabi_trait::TD_Opaque;
-use abi_stable::std_types::{RArc, RDuration, RSlice, RStr, RString};
+use abi_stable::std_types::{RArc, RDuration, RSlice, RStr, RString, RVec, Tuple2};
 use async_ffi::FfiFuture;
+use cordis_os::Environment;
 use host_abi::raw;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::SetOnce;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
 
 use super::{http, pipe, schema};
 
 /// What all rows of a host share.
 pub(crate) struct Lender {
     pub(crate) handle: Handle,
+    pub(crate) environment: Environment,
+    /// The tasks that outlive their rows.
+    pub(crate) protected: TaskTracker,
     started: Instant,
     http: http::Client,
 }
 
 impl Lender {
     /// Panics outside a tokio runtime with timers: better here than inside a plugin's call.
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(environment: Environment) -> Self {
         drop(tokio::time::sleep_until(Instant::now()));
-        Self { handle: Handle::current(), started: Instant::now(), http: http::Client::default() }
+        Self {
+            handle: Handle::current(),
+            environment,
+            protected: TaskTracker::new(),
+            started: Instant::now(),
+            http: http::Client::default(),
+        }
     }
 
     /// A runtime whose tasks belong to `tasks`.
@@ -114,5 +125,18 @@ impl raw::RuntimeApi for Lent {
         body: RSlice<'_, u8>,
     ) -> raw::Promise<raw::ResponseRef> {
         self.lender.http.send(&self.lender.handle, &method, &url, &headers, &body)
+    }
+
+    fn folder(&self) -> RSlice<'_, u8> {
+        self.lender.environment.folder().as_os_str().as_encoded_bytes().into()
+    }
+
+    fn variables(&self) -> RVec<Tuple2<RSlice<'_, u8>, RSlice<'_, u8>>> {
+        let variables = self.lender.environment.variables();
+        variables.map(|(name, value)| Tuple2(name.as_encoded_bytes().into(), value.as_encoded_bytes().into())).collect()
+    }
+
+    fn spawn_protected(&self, task: raw::Promise<()>) {
+        self.lender.protected.spawn_on(task, &self.lender.handle);
     }
 }

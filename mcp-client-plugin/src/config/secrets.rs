@@ -1,6 +1,6 @@
 //! Finds the secrets in a config, even in one that is not valid.
 
-use host_abi::credentials::{
+use cordis_secrets::credentials::{
     DISTINCTIVE, is_secret_name, is_secret_option, masked, secrets_in, url_queries, url_secrets, with_parts,
 };
 use serde_json::Value;
@@ -85,7 +85,7 @@ fn in_urls(text: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use host_abi::credentials::MASK;
+    use cordis_secrets::credentials::MASK;
     use serde_json::json;
 
     use super::*;

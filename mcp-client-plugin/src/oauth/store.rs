@@ -61,7 +61,7 @@ impl Store {
     /// name is too, so that two rows can have two accounts.
     pub fn new(server_name: &str, url: &Url) -> Result<Self, StoreError> {
         let digest = hex::encode(&Sha256::digest(url.as_str())[..16]);
-        let state = host_abi::folders::state().ok_or(StoreError::NoFolder)?;
+        let state = cordis_os::Environment::of_process().state_folder().ok_or(StoreError::NoFolder)?;
         Ok(Self { path: state.join("oauth").join(format!("{server_name}-{digest}.json")) })
     }
 
@@ -84,7 +84,7 @@ impl Store {
     /// Waits until no other row or process has the lock. The system frees that of a process that dies.
     pub async fn lock(&self, runtime: &Runtime) -> Result<Lock, StoreError> {
         let acquire = async {
-            host_abi::folders::create_private(self.folder())?;
+            cordis_os::folders::create_private(self.folder())?;
             // A file of its own, as the token file is a new one after each write.
             let file = private().create(true).truncate(false).open(self.path.with_extension("lock"))?;
             loop {

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use host_abi::credentials::{is_secret_variable, url_passwords};
+use cordis_secrets::credentials::{is_secret_variable, url_passwords};
 use nix::unistd::{AccessFlags, access};
 
 use crate::config::Program;

@@ -42,6 +42,6 @@ pub fn distinct_names<'a>(names: impl Iterator<Item = &'a String> + Clone) -> Ve
 pub fn variable_name(words: &str, is_secret: bool) -> String {
     let name = joined(words, |c| c.is_ascii_alphanumeric(), "_").to_ascii_uppercase();
     let prefix = if name.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "MCP_" };
-    let suffix = if is_secret && !host_abi::credentials::is_credential_name(&name) { "_SECRET" } else { "" };
+    let suffix = if is_secret && !cordis_secrets::credentials::is_credential_name(&name) { "_SECRET" } else { "" };
     format!("{prefix}{name}{suffix}")
 }

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use host_abi::credentials::{
+use cordis_secrets::credentials::{
     is_credential_name, is_harmless, is_secret_name, is_secret_option, named_secrets, random_runs, url_secrets,
 };
 

@@ -96,7 +96,7 @@ fn address_of(host: &str) -> Option<IpAddr> {
 /// Makes the token on first use. Hosts that start together end up with the same.
 fn kept_token(path: &Path) -> anyhow::Result<String> {
     if let Some(folder) = path.parent().filter(|_| !path.exists()) {
-        host_abi::folders::create_private(folder)?;
+        cordis_os::folders::create_private(folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         writeln!(draft, "{}", random_token()?)?;
         draft.as_file().sync_data()?;

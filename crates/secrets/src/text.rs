@@ -8,8 +8,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use crate::credentials::{DISTINCTIVE, MASK};
 use foldhash::HashMap;
-use host_abi::credentials::{DISTINCTIVE, MASK};
 use parking_lot::RwLock;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
@@ -100,8 +100,8 @@ fn escaped(secret: &str) -> Vec<String> {
 /// Masks every secret that the process knows of.
 ///
 /// ```
-/// cordis_host::text::conceal("hunter2!");
-/// assert_eq!(cordis_host::text::redact("?pw=hunter2%21"), "?pw=<redacted>");
+/// cordis_secrets::text::conceal("hunter2!");
+/// assert_eq!(cordis_secrets::text::redact("?pw=hunter2%21"), "?pw=<redacted>");
 /// ```
 pub fn redact(text: &str) -> Cow<'_, str> {
     SECRETS.read().found_in(text).into_iter().fold(text.into(), |text, (_, secret)| mask(&text, secret).into())
@@ -136,7 +136,7 @@ pub fn is_unprintable(character: char) -> bool {
 /// Spells out the characters that a terminal would act on. Line feeds and tabs stay.
 ///
 /// ```
-/// assert_eq!(cordis_host::text::printable("a\x1b[2J\r\nb"), "a\\u{1b}[2J\nb");
+/// assert_eq!(cordis_secrets::text::printable("a\x1b[2J\r\nb"), "a\\u{1b}[2J\nb");
 /// ```
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unprintable) {

@@ -14,7 +14,7 @@ const HARMLESS: [&str; 5] = ["bearer", "basic", "token", "true", "false"];
 /// Whether a variable of this name is taken to hold a credential.
 ///
 /// ```
-/// use host_abi::credentials::is_credential_name;
+/// use cordis_secrets::credentials::is_credential_name;
 ///
 /// assert!(is_credential_name("github_token") && is_credential_name("GH_PAT"));
 /// assert!(!is_credential_name("PATH") && !is_credential_name("XAUTHORITY"));
@@ -49,7 +49,7 @@ pub fn is_harmless(word: &str) -> bool {
 /// of a secret.
 ///
 /// ```
-/// use host_abi::credentials::secrets_in;
+/// use cordis_secrets::credentials::secrets_in;
 ///
 /// assert_eq!(secrets_in("SETTINGS", r#"{"apiKey": "abc", "region": "eu-west-1"}"#), ["abc"]);
 /// assert!(secrets_in("PWD", "/home/me").is_empty());
@@ -118,7 +118,7 @@ pub fn with_parts(secret: &str) -> impl Iterator<Item = &str> {
 /// The `x` of `API_KEY=x`, `"token": "x"`, `--password x` or `Bearer x`, inside a URL, a script or JSON.
 ///
 /// ```
-/// use host_abi::credentials::named_secrets;
+/// use cordis_secrets::credentials::named_secrets;
 ///
 /// assert!(named_secrets("run --token a --port 80 -H 'Authorization: Basic b' PWD=c").eq(["a", "b", "c"]));
 /// ```
@@ -178,7 +178,7 @@ fn urls(text: &str) -> impl Iterator<Item = Url<'_>> {
 /// The passwords of the URLs in `text`, as they are written.
 ///
 /// ```
-/// use host_abi::credentials::url_passwords;
+/// use cordis_secrets::credentials::url_passwords;
 ///
 /// assert!(url_passwords("pg://me:p@ss@db/app pg://me:a/b#c?d@db pg://db?password=e").eq(["p@ss", "a/b#c?d", "e"]));
 /// assert!(url_passwords("me:abc@tcp(db:3306)/app").eq(["abc"]));
@@ -227,7 +227,7 @@ pub fn url_secrets(text: &str) -> impl Iterator<Item = &str> {
 /// The runs in `text` that look random, as in a URL that is its own key.
 ///
 /// ```
-/// use host_abi::credentials::random_runs;
+/// use cordis_secrets::credentials::random_runs;
 ///
 /// assert!(random_runs("/s/a1B2c3D4e5F6g7H8i9J0/server-keycloak-2025-4-8").eq(["a1B2c3D4e5F6g7H8i9J0"]));
 /// ```
@@ -245,7 +245,7 @@ pub fn random_runs(text: &str) -> impl Iterator<Item = &str> {
 /// `text` with [`MASK`] wherever one of the secrets stands, also where they overlap.
 ///
 /// ```
-/// assert_eq!(host_abi::credentials::masked("a=bcd e", &["bc", "cd"]), "a=<redacted> e");
+/// assert_eq!(cordis_secrets::credentials::masked("a=bcd e", &["bc", "cd"]), "a=<redacted> e");
 /// ```
 pub fn masked(text: &str, secrets: &[impl AsRef<str>]) -> String {
     let found = secrets.iter().flat_map(|secret| text.match_indices(secret.as_ref()));
