@@ -93,12 +93,13 @@ impl App {
         }
     }
 
-    /// A further signal stops the waiting; the watchdog then sees to the servers.
+    /// A signal ends the wait for the servers, which the watchdog then stops. It does not end the wait for a login that
+    /// is being renewed: agents routinely send SIGTERM soon after closing our input, and the new token would be lost.
     pub async fn shut_down(&self) {
         if let Some(host) = self.host.get() {
             tokio::select! {
                 () = host.shutdown() => {}
-                _ = self.signalled() => {}
+                _ = self.signalled() => host.finish_protected_tasks().await,
             }
         }
     }

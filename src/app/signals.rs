@@ -11,17 +11,15 @@ use crate::sys::is_hangup_ignored;
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
-    /// Heeded once: a terminal that closes and its shell each send one, and the second is no call to hurry.
+    /// Only the first SIGHUP counts. A closing terminal and its shell each send one, and the second must not cut the
+    /// shutdown short.
     hangup: Option<Signal>,
 }
 
 impl Signals {
     pub fn listen() -> io::Result<Self> {
-        Ok(Self {
-            interrupt: signal(SignalKind::interrupt())?,
-            terminate: signal(SignalKind::terminate())?,
-            hangup: (!is_hangup_ignored()).then(|| signal(SignalKind::hangup())).transpose()?,
-        })
+        let hangup = if is_hangup_ignored() { None } else { Some(signal(SignalKind::hangup())?) };
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())?, hangup })
     }
 
     pub async fn next(&mut self) -> Exit {
