@@ -37,7 +37,7 @@ pub struct Catalog {
 }
 
 pub async fn fetch(session: &Session) -> Result<Catalog, Failure> {
-    let (settings, offers) = (&*session.settings, session.terms().offers);
+    let (settings, offers) = (&*session.settings, session.negotiated().offers);
     let is_matched = settings.filter.patterns().map(|_| false).collect();
     let mut catalog = Catalog { is_matched, ..Catalog::default() };
     if offers.tools {
@@ -82,7 +82,7 @@ impl Catalog {
             let page = match session.request(request).await {
                 Err(failure)
                     if cursor.is_none()
-                        && session.terms().is_modern()
+                        && session.negotiated().is_modern()
                         && failure.rpc().is_some_and(|error| error.code == RpcError::METHOD_NOT_FOUND) =>
                 {
                     return Ok(());

@@ -1,11 +1,15 @@
+//! Why a request or a connection has failed.
+
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use host_abi::HttpError;
 use mcp_wire::RpcError;
 
 use crate::excerpt::long_excerpt;
-use crate::oauth::LoginNeeded;
+
+/// The longest `Retry-After` that is obeyed, so that a wrong clock or number cannot keep a row down for good.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Why a request, or a connection, came to nothing.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -26,6 +30,10 @@ pub enum Failure {
     /// The process or the stream is gone, or never was there.
     #[error("{0}")]
     Lost(String),
+    /// The host itself lacks something, such as descriptors or memory. The server is not to blame.
+    #[error("{0}")]
+    #[allow(dead_code)]
+    Local(String),
     /// The server broke the protocol or a limit.
     #[error("{0}")]
     Invalid(String),
@@ -35,6 +43,16 @@ pub enum Failure {
     Timeout { field: &'static str, limit: Duration },
     #[error("not sent: maxConcurrentCalls gave it no turn within toolCallTimeoutMs ({} ms)", .0.as_millis())]
     NoTurn(Duration),
+}
+
+/// The server wants a login, or one with more scopes.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("it needs a login ({cause}); run `cordis-mcp login {server_name}`")]
+pub struct LoginNeeded {
+    pub server_name: String,
+    pub cause: String,
+    /// The serial of the token that was not good enough.
+    pub refused: Option<u64>,
 }
 
 /// The message and the data, in which many servers put the cause.
@@ -59,6 +77,32 @@ impl Failure {
             Self::Rpc(error) => Some(error),
             Self::Status(refusal) => refusal.error.as_ref(),
             _ => None,
+        }
+    }
+
+    /// How long from now the server has asked us to wait, by `Retry-After` in seconds or as a date.
+    #[allow(dead_code)]
+    pub fn retry_after(&self) -> Option<Duration> {
+        let Self::Status(refusal) = self else { return None };
+        let value = refusal.retry_after.as_deref()?;
+        let wait = match value.parse() {
+            Ok(seconds) => Duration::from_secs(seconds),
+            Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default(),
+        };
+        Some(wait.min(MAX_RETRY_AFTER))
+    }
+
+    /// Whether no answer came from the MCP server itself: the connection failed, or a proxy answered in its place.
+    #[allow(dead_code)]
+    pub fn is_transport(&self) -> bool {
+        match self {
+            Self::Http(_) | Self::Lost(_) => true,
+            Self::Status(refusal) => match refusal.status {
+                502..=504 => !refusal.is_answer,
+                404 | 407 | 408 | 500.. => refusal.error.is_none(),
+                _ => false,
+            },
+            _ => false,
         }
     }
 

@@ -48,8 +48,8 @@ pub async fn read(session: &Session, arguments: &str, caller: &Caller) -> Result
         method: method::READ_RESOURCE,
         members: &[r#""uri":"#, &json::quote(&uri)],
         subject: Some(&uri),
-        mirrored: &[],
         caller: Some(caller),
+        ..Request::default()
     };
     let result = session.complete(request).await?;
     let mut pieces = vec![r#"{"content":["#];

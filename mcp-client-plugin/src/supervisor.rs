@@ -12,8 +12,8 @@ use crate::backoff::Backoff;
 use crate::bridge::{Bridge, Server};
 use crate::catalog::{self, Catalog};
 use crate::config::{Settings, Target};
-use crate::failure::Failure;
-use crate::oauth::{Keeper, LoginNeeded};
+use crate::failure::{Failure, LoginNeeded};
+use crate::oauth::Keeper;
 use crate::session::Session;
 
 /// The pause between fetches, in which notices pile up into one. It grows while they bring no change.
@@ -149,11 +149,10 @@ impl Supervisor {
             session.connect().await?;
             Ok::<_, Failure>(fetch_settled(&session, &mut notices).await)
         };
-        let first = server
-            .runtime
-            .timeout(limit, start)
-            .await
-            .map_err(|_| Failure::Lost(format!("{}{}", Failure::startup_timeout(limit), session.last_words())))??;
+        let first =
+            server.runtime.timeout(limit, start).await.map_err(|_| {
+                Failure::Lost(format!("{}{}", Failure::startup_timeout(limit), session.recent_output()))
+            })??;
         (*connected_at, self.has_connected) = (Some(server.runtime.now()), true);
         server.current.send_modify(|current| *current = Ok(Arc::clone(&session)));
         tokio::select! {
@@ -173,7 +172,7 @@ impl Supervisor {
         let Server { settings, runtime, .. } = &*Arc::clone(&self.server);
         let (mut retries, mut coalescing, mut published) = (settings.reconnect.backoff(), COALESCING, None);
         loop {
-            self.status.protocol = session.terms().version.map(Into::into);
+            self.status.protocol = session.negotiated().version.map(Into::into);
             match fetched.and_then(|catalog| self.publish(catalog)) {
                 Ok(digest) => {
                     retries.reset();

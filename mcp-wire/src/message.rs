@@ -67,6 +67,7 @@ struct Layout {
     method: Range<usize>,
     error: Range<usize>,
     body: Range<usize>,
+    has_null_id: bool,
     has_result: bool,
     has_protocol: bool,
     has_foreign_key: bool,
@@ -116,7 +117,10 @@ impl Layout {
             match part {
                 Part::Protocol => layout.has_protocol = true,
                 Part::Other => layout.has_foreign_key = true,
-                Part::Id => layout.id = span,
+                Part::Id => {
+                    layout.has_null_id = span.is_empty();
+                    layout.id = span;
+                }
                 Part::Method => layout.method = span,
                 Part::Error => layout.error = span,
                 Part::Params | Part::Result if !span.is_empty() => layout.body = span,
@@ -197,6 +201,11 @@ impl Message {
     /// The id as JSON.
     pub fn id(&self) -> Option<&str> {
         self.part(&self.0.layout.id)
+    }
+
+    /// Whether the id is `null`, which [`id`](Self::id) and [`kind`](Self::kind) treat like an absent one.
+    pub fn has_null_id(&self) -> bool {
+        self.0.layout.has_null_id
     }
 
     /// The id if it is a whole number, or a string of one: some servers hand numbers back as strings.

@@ -54,6 +54,7 @@ impl RemoteTool {
                 subject: Some(&self.raw_name),
                 mirrored: &mirrored,
                 caller: Some(&call.caller),
+                reservation: None,
             })
             .await
     }

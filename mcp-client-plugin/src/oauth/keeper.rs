@@ -13,7 +13,7 @@ use super::grant::{Grant, Tokens};
 use super::store::{Lock, Record, Store, StoreError};
 use super::web::{Web, WebError};
 use crate::config::{Settings, Target};
-use crate::failure::Failure;
+use crate::failure::{Failure, LoginNeeded};
 
 /// How soon a login or a logout in another process is noticed.
 const REREAD: Duration = Duration::from_millis(500);
@@ -21,16 +21,6 @@ const REREAD: Duration = Duration::from_millis(500);
 const FAILURE_HOLD: Duration = Duration::from_secs(1);
 /// How long after a failed refresh none is tried ahead of a refusal.
 const EARLY_HOLD: Duration = Duration::from_secs(30);
-
-/// The server wants a login, or one with more scopes.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("it needs a login ({cause}); run `cordis-mcp login {server_name}`")]
-pub struct LoginNeeded {
-    server_name: String,
-    cause: String,
-    /// The serial of the token that was not good enough.
-    refused: Option<u64>,
-}
 
 pub struct Token {
     /// The value of `Authorization`.

@@ -20,7 +20,7 @@ use host_abi::{Caller, Runtime};
 use rmcp::transport::auth::AuthError;
 
 use self::discovery::DiscoveryError;
-pub use self::keeper::{Keeper, LoginNeeded, Token};
+pub use self::keeper::{Keeper, Token};
 use self::store::{Store, StoreError};
 use self::web::{Web, WebError};
 use crate::config::{Remote, Settings};

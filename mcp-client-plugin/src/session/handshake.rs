@@ -12,32 +12,20 @@ use mcp_wire::protocol::{self, LEGACY, MODERN, meta, method};
 use mcp_wire::{Message, RpcError, encode, json};
 use serde_json::{Value, json};
 
-use super::{FAREWELL_TIMEOUT, Request, Session, Terms};
+use super::{FAREWELL_TIMEOUT, Request, Session};
 use crate::config::Protocol;
 use crate::excerpt::excerpt;
 use crate::failure::Failure;
+use crate::negotiated::{NegotiatedSession, Offers};
 
 /// How long a process that has just refused `initialize`, without saying what it wants, gets to answer the probe.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// What the server says that it has.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Offers {
-    pub tools: bool,
-    pub tool_changes: bool,
-    pub resources: bool,
-}
-
-impl Offers {
-    fn in_result(result: &Message) -> Result<Self, Failure> {
-        if is_own_gateway(result) {
-            return Err(Failure::Invalid("the server is this very gateway; remove its row".into()));
-        }
-        let capabilities = json::members(result.body(), ["capabilities"])[0].unwrap_or_default();
-        let [tools, resources] = json::members(capabilities, ["tools", "resources"]);
-        let tool_changes = json::members(tools.unwrap_or_default(), ["listChanged"]) == [Some("true")];
-        Ok(Self { tools: tools.is_some_and(|tools| tools != "false"), tool_changes, resources: resources.is_some() })
+fn offers_in(result: &Message) -> Result<Offers, Failure> {
+    if is_own_gateway(result) {
+        return Err(Failure::Invalid("the server is this very gateway; remove its row".into()));
     }
+    Ok(Offers::in_result(result))
 }
 
 /// Whether this process is a gateway, and the answer comes from itself or from one that it serves.
@@ -53,7 +41,7 @@ fn client_info() -> Value {
 
 /// Forms only. Roots in particular would make some servers drop the folders that they were configured with.
 fn capabilities() -> Value {
-    json!({"elicitation": {"form": {}}})
+    json!({"elicitation": {}})
 }
 
 /// The members of `_meta` that each modern request carries.
@@ -65,11 +53,11 @@ pub fn modern_metadata() -> &'static str {
     json::inside_braces(&OBJECT)
 }
 
-pub async fn negotiate(session: &Session) -> Result<Terms, Failure> {
-    find_terms(session).await.map(|terms| Terms { is_agreed: true, ..terms })
+pub async fn negotiate(session: &Session) -> Result<NegotiatedSession, Failure> {
+    find_terms(session).await.map(|terms| NegotiatedSession { is_established: true, ..terms })
 }
 
-async fn find_terms(session: &Session) -> Result<Terms, Failure> {
+async fn find_terms(session: &Session) -> Result<NegotiatedSession, Failure> {
     let protocol = session.settings.protocol;
     if protocol == Protocol::Modern {
         return discover(session).await.map_err(|failure| match failure {
@@ -140,8 +128,8 @@ fn no_common_version(theirs: &str) -> Failure {
 }
 
 /// Deletes a session that it opens and cannot use. If it is cut short, closing the connection does that.
-async fn initialize(session: &Session, proposed: &str) -> Result<Terms, Failure> {
-    let opening = Arc::new(Terms::default());
+async fn initialize(session: &Session, proposed: &str) -> Result<NegotiatedSession, Failure> {
+    let opening = Arc::new(NegotiatedSession::default());
     *session.opening.lock() = Some(Arc::clone(&opening));
     let outcome = shake_hands(session, proposed, &opening).await;
     session.opening.lock().take();
@@ -151,7 +139,11 @@ async fn initialize(session: &Session, proposed: &str) -> Result<Terms, Failure>
     outcome
 }
 
-async fn shake_hands(session: &Session, proposed: &str, opening: &Arc<Terms>) -> Result<Terms, Failure> {
+async fn shake_hands(
+    session: &Session,
+    proposed: &str,
+    opening: &Arc<NegotiatedSession>,
+) -> Result<NegotiatedSession, Failure> {
     let params =
         json!({"protocolVersion": proposed, "capabilities": capabilities(), "clientInfo": client_info()}).to_string();
     let request =
@@ -162,11 +154,11 @@ async fn shake_hands(session: &Session, proposed: &str, opening: &Arc<Terms>) ->
     // The SDKs still accept this draft, which differs from the first revision in nothing that we use.
     let version = protocol::legacy(if version == "2024-10-07" { "2024-11-05" } else { &version })
         .ok_or_else(|| no_common_version(&version))?;
-    let terms = Terms {
+    let terms = NegotiatedSession {
         version: Some(version),
-        session: opening.session.clone(),
-        offers: Offers::in_result(&result)?,
-        is_agreed: false,
+        id: opening.id.clone(),
+        offers: offers_in(&result)?,
+        is_established: false,
     };
     match session.tell(&terms, method::INITIALIZED, &|out| encode::notification(out, method::INITIALIZED, &[])).await {
         // If the server minds, the first request will show it.
@@ -178,8 +170,8 @@ async fn shake_hands(session: &Session, proposed: &str, opening: &Arc<Terms>) ->
     Ok(terms)
 }
 
-async fn discover(session: &Session) -> Result<Terms, Failure> {
-    let opening = Arc::new(Terms { version: Some(MODERN), ..Terms::default() });
+async fn discover(session: &Session) -> Result<NegotiatedSession, Failure> {
+    let opening = Arc::new(NegotiatedSession { version: Some(MODERN), ..NegotiatedSession::default() });
     let ask = || session.attempt(&opening, Request { method: method::DISCOVER, ..Request::default() });
     let is_version_error =
         |failure: &Failure| failure.rpc().is_some_and(|error| error.code == RpcError::UNSUPPORTED_VERSION);
@@ -197,9 +189,9 @@ async fn discover(session: &Session) -> Result<Terms, Failure> {
     };
     let offers = match json::members(result.body(), ["supportedVersions"]) {
         [Some(versions)] if !versions.contains(MODERN) => return Err(no_common_version(versions)),
-        [Some(_)] => Offers::in_result(&result)?,
+        [Some(_)] => offers_in(&result)?,
         // It took a modern request but has told us nothing, so asking for tools is the way to find out.
         [None] => Offers { tools: true, ..Offers::default() },
     };
-    Ok(Terms { version: Some(MODERN), offers, ..Terms::default() })
+    Ok(NegotiatedSession { version: Some(MODERN), offers, ..NegotiatedSession::default() })
 }

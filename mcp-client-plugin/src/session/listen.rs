@@ -6,7 +6,7 @@ use std::time::Duration;
 use mcp_wire::protocol::method;
 use mcp_wire::{EventParser, RpcError};
 
-use super::{Request, Session, Terms};
+use super::{NegotiatedSession, Request, Session};
 use crate::backoff::Backoff;
 use crate::failure::Failure;
 use crate::transport::{Link, Streamable};
@@ -16,7 +16,7 @@ const REOPENING: Backoff = Backoff::new(Duration::from_millis(500), Duration::fr
 const HEAD_START: Duration = Duration::from_millis(200);
 
 pub async fn start(session: &Arc<Session>) {
-    let terms = session.terms();
+    let terms = session.negotiated();
     let mut opened = session.inbox.tools_changed.subscribe();
     // Also with nothing to listen to now, as renewed terms may differ.
     session.spawn(follow_terms);
@@ -48,7 +48,7 @@ async fn follow_terms(session: Arc<Session>) {
 }
 
 /// Returns if the server offers no subscription.
-async fn subscribe(session: &Session, terms: &Arc<Terms>, backoff: &mut Backoff) {
+async fn subscribe(session: &Session, terms: &Arc<NegotiatedSession>, backoff: &mut Backoff) {
     let request = Request {
         method: method::LISTEN,
         members: &[r#""notifications":{"toolsListChanged":true}"#],
@@ -67,7 +67,7 @@ async fn subscribe(session: &Session, terms: &Arc<Terms>, backoff: &mut Backoff)
 }
 
 /// Returns if the server offers no stream to this session.
-async fn stream(session: &Session, http: &Streamable, terms: &Arc<Terms>, backoff: &mut Backoff) {
+async fn stream(session: &Session, http: &Streamable, terms: &Arc<NegotiatedSession>, backoff: &mut Backoff) {
     let (mut parser, mut is_first, mut has_opened) =
         (EventParser::new(session.settings.max_message_bytes), true, false);
     loop {

@@ -1,50 +1,37 @@
 //! One connection to a server, in either protocol era and over any transport.
 
-mod chatter;
 mod handshake;
-mod inbox;
 mod listen;
 mod questions;
 mod renewal;
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::any::Any;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use host_abi::{Caller, Runtime, Task};
-use mcp_wire::protocol::{MODERN, method};
+use mcp_wire::protocol::method;
 use mcp_wire::{Message, encode};
 use parking_lot::Mutex;
-use tokio::sync::{RwLock, watch};
+use tokio::sync::{RwLock, oneshot, watch};
 
-pub use self::chatter::Chatter;
-pub use self::handshake::Offers;
-pub use self::inbox::Inbox;
 use crate::config::Settings;
 use crate::failure::Failure;
+use crate::inbox::{Answer, Inbox};
+use crate::negotiated::NegotiatedSession;
 use crate::oauth::Keeper;
-use crate::transport::{Link, Outgoing, SessionId};
+use crate::transport::{Link, Outgoing};
 
 /// The limit on a message that nobody waits for: a cancellation, an answer, the end of a session.
 const ERRAND_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long closing waits for such messages.
 const FAREWELL_TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// What was agreed with the server. A renewed HTTP session has new terms.
-#[derive(Default)]
-pub struct Terms {
-    /// `None` during the handshake.
-    pub version: Option<&'static str>,
-    /// Whether the handshake is over.
-    pub is_agreed: bool,
-    pub session: OnceLock<SessionId>,
-    pub offers: Offers,
-}
+/// How long a cancelled request's [`Reservation`] is kept while the server does not answer it.
+const CANCELLED_ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
-impl Terms {
-    pub fn is_modern(&self) -> bool {
-        self.version == Some(MODERN)
-    }
-}
+/// Something that must live for as long as the server may be running a request, such as its place under a limit.
+pub type Reservation = Arc<dyn Any + Send + Sync>;
 
 /// A request, apart from its id and metadata.
 #[derive(Clone, Copy, Default)]
@@ -57,6 +44,8 @@ pub struct Request<'a> {
     /// Header names and values, for modern HTTP.
     pub mirrored: &'a [(&'a str, String)],
     pub caller: Option<&'a Caller>,
+    /// If the request is cancelled, this is kept until the server answers it or the connection closes, for 5 s at most.
+    pub reservation: Option<&'a Reservation>,
 }
 
 pub struct Session {
@@ -64,9 +53,9 @@ pub struct Session {
     pub inbox: Arc<Inbox>,
     runtime: Runtime,
     link: Link,
-    terms: watch::Sender<Arc<Terms>>,
+    terms: watch::Sender<Arc<NegotiatedSession>>,
     /// Those of a handshake that is under way, which may have opened a session already.
-    opening: Mutex<Option<Arc<Terms>>>,
+    opening: Mutex<Option<Arc<NegotiatedSession>>>,
     renewal: Arc<tokio::sync::Mutex<renewal::LastFailure>>,
     /// Held for reading by each errand, so that closing can wait for them all.
     errands: Arc<RwLock<()>>,
@@ -114,13 +103,13 @@ impl Session {
         Ok(())
     }
 
-    pub fn terms(&self) -> Arc<Terms> {
+    pub fn negotiated(&self) -> Arc<NegotiatedSession> {
         Arc::clone(&self.terms.borrow())
     }
 
     /// The terms under which the server has last heard from us.
-    fn latest_terms(&self) -> Arc<Terms> {
-        self.opening.lock().clone().unwrap_or_else(|| self.terms())
+    fn latest_terms(&self) -> Arc<NegotiatedSession> {
+        self.opening.lock().clone().unwrap_or_else(|| self.negotiated())
     }
 
     pub fn pid(&self) -> Option<u32> {
@@ -133,13 +122,13 @@ impl Session {
     }
 
     /// What the server has written to standard error lately, as the end of a sentence.
-    pub fn last_words(&self) -> String {
-        self.link.last_words()
+    pub fn recent_output(&self) -> String {
+        self.link.recent_output()
     }
 
     /// Sends a request and waits for its result. Dropping the future cancels it.
     pub async fn request(&self, request: Request<'_>) -> Result<Message, Failure> {
-        let terms = self.terms();
+        let terms = self.negotiated();
         match self.attempt(&terms, request).await {
             Err(failure) if matches!(self.link, Link::Streamable(_)) && terms.may_be_behind(&failure) => {
                 Box::pin(self.recover(&terms, request, failure)).await
@@ -153,13 +142,22 @@ impl Session {
         }
     }
 
-    async fn attempt(&self, terms: &Arc<Terms>, request: Request<'_>) -> Result<Message, Failure> {
+    /// Asks the server for a sign of life. The caller sets the time limit.
+    #[allow(dead_code)]
+    pub async fn ping(&self) -> Result<(), Failure> {
+        let method = if self.negotiated().is_modern() { method::DISCOVER } else { method::PING };
+        self.request(Request { method, ..Request::default() }).await.map(drop)
+    }
+
+    async fn attempt(&self, terms: &Arc<NegotiatedSession>, request: Request<'_>) -> Result<Message, Failure> {
         self.link.ready().await?;
-        let (id, mut answered) = self.inbox.expect(request.method, request.caller)?;
+        let (id, answered) = self.inbox.expect(request.method, request.caller)?;
         let mut open = OpenRequest {
             session: self,
             terms,
-            id: Some(id),
+            id,
+            answered: Some(answered),
+            reservation: request.reservation,
             is_cancellable: !matches!(request.method, method::INITIALIZE | method::DISCOVER),
         };
         let encode = |out: &mut Vec<u8>| {
@@ -174,6 +172,7 @@ impl Session {
             mirrored: request.mirrored,
             encode: &encode,
         };
+        let answered = open.answered.as_mut().expect("it was set above");
         // Over HTTP, sending lasts until the response has been read. Unless the answer may come by another stream,
         // waiting for it as well would only make this task wake itself.
         let answer = tokio::select! {
@@ -182,23 +181,23 @@ impl Session {
                 sent.inspect_err(|_| open.is_cancellable = false)?;
                 answered.await
             }
-            answer = &mut answered, if self.link.has_own_stream() => answer,
+            answer = &mut *answered, if self.link.has_own_stream() => answer,
         };
-        open.id = None;
+        open.answered = None;
         answer.unwrap_or_else(|_| Err(Failure::closed()))
     }
 
     /// Sends a notification or a response.
     async fn tell(
         &self,
-        terms: &Terms,
+        terms: &NegotiatedSession,
         method: &'static str,
         encode: &(dyn Fn(&mut Vec<u8>) + Sync),
     ) -> Result<(), Failure> {
         self.link.send(terms, Outgoing { id: None, method, subject: None, mirrored: &[], encode }).await
     }
 
-    fn cancel(&self, terms: &Arc<Terms>, id: u64) {
+    fn cancel(&self, terms: &Arc<NegotiatedSession>, id: u64) {
         let encode = move |out: &mut Vec<u8>| {
             encode::notification(out, method::CANCELLED, &[r#"{"requestId":"#, itoa::Buffer::new().format(id), "}"])
         };
@@ -235,15 +234,34 @@ impl Session {
 /// Withdraws a request that is given up before its answer has come.
 struct OpenRequest<'a> {
     session: &'a Session,
-    terms: &'a Arc<Terms>,
-    id: Option<u64>,
+    terms: &'a Arc<NegotiatedSession>,
+    id: u64,
+    /// `None` once the answer has been taken.
+    answered: Option<oneshot::Receiver<Answer>>,
+    reservation: Option<&'a Reservation>,
     is_cancellable: bool,
 }
 
 impl Drop for OpenRequest<'_> {
     fn drop(&mut self) {
-        if let Some(id) = self.id.filter(|id| self.session.inbox.forget(*id) && self.is_cancellable) {
-            self.session.cancel(self.terms, id);
+        let Some(answered) = self.answered.take() else { return };
+        let (session, id) = (self.session, self.id);
+        let is_running = session.inbox.abandon(id) && self.is_cancellable;
+        if is_running {
+            session.cancel(self.terms, id);
+        }
+        match self.reservation {
+            Some(reservation) if is_running => {
+                let reservation = Arc::clone(reservation);
+                let (runtime, inbox) = (session.runtime.clone(), Arc::clone(&session.inbox));
+                let keep_reservation = async move {
+                    let _ = runtime.timeout(CANCELLED_ANSWER_TIMEOUT, answered).await;
+                    inbox.forget(id);
+                    drop(reservation);
+                };
+                session.runtime.spawn(keep_reservation).detach();
+            }
+            _ => session.inbox.forget(id),
         }
     }
 }

@@ -11,11 +11,11 @@ use mcp_wire::{Field, Message, RpcError, encode, json};
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 
-use super::inbox::Question;
 use super::{ERRAND_TIMEOUT, Request, Session};
 use crate::backoff::Backoff;
 use crate::excerpt::excerpt;
 use crate::failure::Failure;
+use crate::inbox::Question;
 
 const MAX_OPEN_QUESTIONS: usize = 64;
 const MAX_ROUNDS: usize = 32;

@@ -7,17 +7,17 @@ use mcp_wire::protocol::method;
 use mcp_wire::{Message, RpcError};
 use tokio::sync::OwnedMutexGuard;
 
-use super::{ERRAND_TIMEOUT, Request, Session, Terms, handshake};
+use super::{ERRAND_TIMEOUT, NegotiatedSession, Request, Session, handshake};
 use crate::failure::Failure;
 
 /// When the last renewal failed, and why.
 pub type LastFailure = Option<(Duration, Failure)>;
 
-impl Terms {
+impl NegotiatedSession {
     /// The specification says 404 for a forgotten session, but servers say much else. And one without sessions may have
     /// been replaced by one of the other era.
     pub(super) fn may_be_behind(&self, failure: &Failure) -> bool {
-        let has_session = self.session.get().is_some();
+        let has_session = self.id.get().is_some();
         match (failure, failure.status()) {
             (Failure::SessionRefused(_), _) | (_, Some(400)) => true,
             (_, Some(408 | 413 | 429)) => false,
@@ -38,7 +38,7 @@ impl Session {
     /// Meets the failure of a request that may be about the terms.
     pub(super) async fn recover(
         &self,
-        terms: &Arc<Terms>,
+        terms: &Arc<NegotiatedSession>,
         request: Request<'_>,
         failure: Failure,
     ) -> Result<Message, Failure> {
@@ -56,13 +56,13 @@ impl Session {
     }
 
     /// How the server turns harmless requests away, if it no longer knows the terms.
-    pub(super) async fn refusal_of_probe(&self, terms: &Arc<Terms>) -> Option<Failure> {
+    pub(super) async fn refusal_of_probe(&self, terms: &Arc<NegotiatedSession>) -> Option<Failure> {
         self.refusal_of(if terms.is_modern() { method::DISCOVER } else { method::PING }, terms).await?;
         // Some servers lack that method, and refuse it as they do any failure. All that have tools can list them.
         self.refusal_of(method::LIST_TOOLS, terms).await
     }
 
-    async fn refusal_of(&self, method: &'static str, terms: &Arc<Terms>) -> Option<Failure> {
+    async fn refusal_of(&self, method: &'static str, terms: &Arc<NegotiatedSession>) -> Option<Failure> {
         let probe = self.attempt(terms, Request { method, ..Request::default() });
         let failure = self.runtime.timeout(ERRAND_TIMEOUT, probe).await.ok()?.err()?;
         let is_unknown = failure.rpc().is_some_and(|error| error.code == RpcError::METHOD_NOT_FOUND);
@@ -70,9 +70,9 @@ impl Session {
     }
 
     /// One attempt serves all the requests that the old terms were refused for, whether it succeeds or not.
-    pub(super) async fn renew(&self, refused: &Arc<Terms>) -> Result<Arc<Terms>, Failure> {
+    pub(super) async fn renew(&self, refused: &Arc<NegotiatedSession>) -> Result<Arc<NegotiatedSession>, Failure> {
         let asked_at = self.runtime.now();
-        let outcome = |last_failure: &LastFailure| match self.terms() {
+        let outcome = |last_failure: &LastFailure| match self.negotiated() {
             terms if !Arc::ptr_eq(&terms, refused) => Some(Ok(terms)),
             _ => last_failure.clone().filter(|(failed_at, _)| *failed_at >= asked_at).map(|(_, failure)| Err(failure)),
         };

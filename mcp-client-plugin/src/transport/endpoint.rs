@@ -12,16 +12,10 @@ use super::bearer::Bearer;
 use super::reply;
 use crate::config::Remote;
 use crate::failure::{Failure, Refusal};
+use crate::negotiated::SessionId;
 use crate::oauth::Keeper;
 
 const MAX_REDIRECTS: usize = 5;
-
-/// A legacy session's id, and the address that issued it.
-#[derive(Clone)]
-pub struct SessionId {
-    value: String,
-    issuer: Url,
-}
 
 pub struct Endpoint {
     pub remote: Remote,

@@ -13,15 +13,16 @@ use std::sync::Arc;
 use host_abi::Runtime;
 
 use self::endpoint::Endpoint;
-pub use self::endpoint::{SessionId, same_origin};
+pub use self::endpoint::same_origin;
 pub use self::reply::read_body;
 use self::sse::Sse;
 use self::stdio::Stdio;
 pub use self::streamable::Streamable;
 use crate::config::{Settings, Target};
 use crate::failure::Failure;
+use crate::inbox::Inbox;
+use crate::negotiated::NegotiatedSession;
 use crate::oauth::Keeper;
-use crate::session::{Inbox, Terms};
 
 /// A message to send, and what HTTP needs to know of it.
 #[derive(Clone, Copy)]
@@ -91,7 +92,7 @@ impl Link {
     }
 
     /// An error means that no answer will come.
-    pub async fn send(&self, terms: &Terms, outgoing: Outgoing<'_>) -> Result<(), Failure> {
+    pub async fn send(&self, terms: &NegotiatedSession, outgoing: Outgoing<'_>) -> Result<(), Failure> {
         // Boxed, so that the state of an HTTP exchange does not enlarge every call's future.
         match self {
             Self::Stdio(stdio) => {
@@ -112,11 +113,11 @@ impl Link {
         if let Self::Stdio(stdio) = self { Some(stdio.pid()) } else { None }
     }
 
-    pub fn last_words(&self) -> String {
-        if let Self::Stdio(stdio) = self { stdio.last_words() } else { String::new() }
+    pub fn recent_output(&self) -> String {
+        if let Self::Stdio(stdio) = self { stdio.recent_output() } else { String::new() }
     }
 
-    pub async fn end_session(&self, terms: &Terms) {
+    pub async fn end_session(&self, terms: &NegotiatedSession) {
         if let Self::Streamable(http) = self {
             http.end_session(terms).await;
         }

@@ -13,7 +13,8 @@ use super::Outgoing;
 use super::endpoint::{Endpoint, Exchange, same_origin};
 use super::reply::{self, EVENT_STREAM, JSON};
 use crate::failure::{Failure, Refusal};
-use crate::session::{Inbox, Terms};
+use crate::inbox::Inbox;
+use crate::negotiated::NegotiatedSession;
 
 /// How long other POSTs get to learn for themselves that the session is forgotten.
 const REFUSAL_PATIENCE: Duration = Duration::from_secs(2);
@@ -68,7 +69,7 @@ impl Sse {
         self.forgotten.get().map_or(Ok(()), |refusal| Err(Failure::SessionRefused(refusal.clone())))
     }
 
-    pub async fn send(&self, terms: &Terms, outgoing: Outgoing<'_>) -> Result<(), Failure> {
+    pub async fn send(&self, terms: &NegotiatedSession, outgoing: Outgoing<'_>) -> Result<(), Failure> {
         let _post = self.posts.try_read();
         let own: Vec<_> = [("content-type", JSON)]
             .into_iter()

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 
 use crate::excerpt::excerpt;
-use crate::session::Chatter;
+use crate::server_log::ServerLog;
 
 const KEPT_LINES: usize = 12;
 const MAX_LINE: usize = 16 << 10;
@@ -18,7 +18,7 @@ pub struct Tail(Mutex<VecDeque<String>>);
 
 impl Tail {
     /// Reads until the stream ends.
-    pub async fn drain(&self, mut stderr: Pipe, chatter: &Chatter) {
+    pub async fn drain(&self, mut stderr: Pipe, chatter: &ServerLog) {
         let mut lines = LineBuffer::new(MAX_LINE);
         let mut is_open = stderr.readable().await.is_ok();
         while is_open {
@@ -34,7 +34,7 @@ impl Tail {
         }
     }
 
-    fn remember(&self, text: String, chatter: &Chatter) {
+    fn remember(&self, text: String, chatter: &ServerLog) {
         chatter.log("on stderr", &text);
         let mut lines = self.0.lock();
         // Node prints the cause first, and a stack trace would push it out.
@@ -48,7 +48,7 @@ impl Tail {
     }
 
     /// The last lines, as the end of a sentence; empty if there were none.
-    pub fn last_words(&self) -> String {
+    pub fn recent_output(&self) -> String {
         let lines: Vec<_> = self.0.lock().iter().map(|line| excerpt(line)).collect();
         if lines.is_empty() { String::new() } else { format!("; its last lines on stderr: {}", lines.join(" | ")) }
     }

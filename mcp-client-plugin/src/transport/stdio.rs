@@ -14,8 +14,8 @@ use tokio::sync::SetOnce;
 use super::stderr::Tail;
 use crate::config::Program;
 use crate::failure::Failure;
+use crate::inbox::Inbox;
 use crate::process::Child;
-use crate::session::Inbox;
 
 /// After the first sign of a server's end, how long its exit status and its last output get to arrive. Descendants may
 /// hold its streams open for good.
@@ -68,7 +68,7 @@ impl Stdio {
         });
         let (state, log, _) = handles();
         let drain = runtime.spawn(async move {
-            state.stderr.drain(stderr, &log.chatter).await;
+            state.stderr.drain(stderr, &log.log).await;
             let _ = state.stderr_ended.set(());
         });
         let (state, inbox, clock) = handles();
@@ -82,10 +82,10 @@ impl Stdio {
                 .timeout(AFTERMATH, join3(exited.readable(), state.stdout_ended.wait(), state.stderr_ended.wait()))
                 .await;
             let how = exit_status().unwrap_or_else(|| first_sign.into());
-            let last_words = Some(state.stderr.last_words()).filter(|words| !words.is_empty());
+            let last_words = Some(state.stderr.recent_output()).filter(|words| !words.is_empty());
             inbox.close(Failure::Lost(format!(
                 "the server {how}{}",
-                last_words.unwrap_or_else(|| inbox.chatter.last_words())
+                last_words.unwrap_or_else(|| inbox.log.recent_output())
             )));
         });
         Ok(Self {
@@ -102,8 +102,8 @@ impl Stdio {
         self.child.pid()
     }
 
-    pub fn last_words(&self) -> String {
-        self.shared.stderr.last_words()
+    pub fn recent_output(&self) -> String {
+        self.shared.stderr.recent_output()
     }
 
     pub async fn close(&self) {
@@ -144,7 +144,7 @@ async fn read_messages(mut stdout: Pipe, inbox: &Arc<Inbox>, runtime: &Runtime, 
                     if let Some(id) = inbox.only_request().filter(|_| clue == Clue::Noise) {
                         inbox.settle_unless_answered(id, Err(Failure::TooLarge(limit)));
                     }
-                    inbox.chatter.skip("a line longer than maxMessageBytes");
+                    inbox.log.skip("a line longer than maxMessageBytes");
                     overlong = Some((clue, patience));
                     // Any other id is at the line's end, and may be that of a call that was given up.
                     if let Clue::Response(id) = clue { Some(id) } else { None }

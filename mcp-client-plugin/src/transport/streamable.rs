@@ -13,7 +13,8 @@ use super::endpoint::{Endpoint, Exchange};
 use super::reply::{self, EVENT_STREAM, JSON};
 use crate::backoff::Backoff;
 use crate::failure::{Failure, Refusal};
-use crate::session::{Inbox, Terms};
+use crate::inbox::Inbox;
+use crate::negotiated::NegotiatedSession;
 
 /// How long to wait before a broken stream is resumed, unless the server has said.
 const RESUME_DELAY: Duration = Duration::from_millis(250);
@@ -40,7 +41,7 @@ impl Streamable {
     }
 
     /// For a request, this goes on until its answer is in the inbox.
-    pub async fn send(&self, terms: &Terms, outgoing: Outgoing<'_>) -> Result<(), Failure> {
+    pub async fn send(&self, terms: &NegotiatedSession, outgoing: Outgoing<'_>) -> Result<(), Failure> {
         let subject = outgoing.subject.filter(|_| terms.is_modern()).map(headers::encode_value);
         let mut own = Vec::with_capacity(5 + outgoing.mirrored.len());
         own.extend([("content-type", JSON), ("accept", "application/json, text/event-stream")]);
@@ -56,7 +57,7 @@ impl Streamable {
                 method: "POST",
                 url: None,
                 headers: &own,
-                session: terms.session.get(),
+                session: terms.id.get(),
                 body: &outgoing.body(),
                 has_effects: outgoing.has_effects(),
             })
@@ -65,7 +66,7 @@ impl Streamable {
         let mut response =
             self.endpoint.accept(reached.response, outgoing.id).await.map_err(|refusal| classify(refusal, terms))?;
         if let Some(session) = issued {
-            let _ = terms.session.set(session);
+            let _ = terms.id.set(session);
         }
         let Some(id) = outgoing.id else {
             response.release();
@@ -88,7 +89,7 @@ impl Streamable {
     }
 
     /// Reads a request's event stream up to the answer. A legacy stream with event ids is resumed when it breaks.
-    async fn follow(&self, response: HttpResponse, terms: &Terms, id: u64) -> Result<(), Failure> {
+    async fn follow(&self, response: HttpResponse, terms: &NegotiatedSession, id: u64) -> Result<(), Failure> {
         let (mut parser, mut opened, mut failures) = (EventParser::new(self.limit), Ok(response), 0);
         let mut polling = POLLING;
         loop {
@@ -124,11 +125,15 @@ impl Streamable {
     }
 
     /// Opens a GET stream: a session's own, or the one that `last_event` belongs to.
-    pub async fn open_stream(&self, terms: &Terms, last_event: Option<&str>) -> Result<HttpResponse, Failure> {
+    pub async fn open_stream(
+        &self,
+        terms: &NegotiatedSession,
+        last_event: Option<&str>,
+    ) -> Result<HttpResponse, Failure> {
         let optional =
             [terms.version.map(|version| (headers::VERSION, version)), last_event.map(|id| ("last-event-id", id))];
         let own: Vec<_> = optional.into_iter().flatten().chain([("accept", EVENT_STREAM)]).collect();
-        let reached = self.endpoint.send(Exchange::bare("GET", &own, terms.session.get())).await?;
+        let reached = self.endpoint.send(Exchange::bare("GET", &own, terms.id.get())).await?;
         let response =
             self.endpoint.accept(reached.response, None).await.map_err(|refusal| classify(refusal, terms))?;
         if reply::has_type(&response, EVENT_STREAM) { Ok(response) } else { Err(reply::unexpected(&response)) }
@@ -175,8 +180,8 @@ impl Streamable {
         Ok(())
     }
 
-    pub async fn end_session(&self, terms: &Terms) {
-        if let Some(session) = terms.session.get() {
+    pub async fn end_session(&self, terms: &NegotiatedSession) {
+        if let Some(session) = terms.id.get() {
             let version = terms.version.map(|version| (headers::VERSION, version));
             let _ = self.endpoint.send(Exchange::bare("DELETE", version.as_slice(), Some(session))).await;
         }
@@ -184,10 +189,11 @@ impl Streamable {
 }
 
 /// Picks out the refusals by which the server has plainly turned a request away without reading it.
-fn classify(refusal: Box<Refusal>, terms: &Terms) -> Failure {
-    let is_forgotten = terms.session.get().is_some() && refusal.denies_the_session();
+fn classify(refusal: Box<Refusal>, terms: &NegotiatedSession) -> Failure {
+    let is_forgotten = terms.id.get().is_some() && refusal.denies_the_session();
     // It may also have been replaced by one of the other era, or by one that keeps sessions.
     let refuses_the_version = refusal.error.as_ref().is_some_and(|error| error.code == RpcError::UNSUPPORTED_VERSION);
-    let is_outdated = terms.is_agreed && refusal.status == 400 && (refuses_the_version || refusal.denies_the_session());
+    let is_outdated =
+        terms.is_established && refusal.status == 400 && (refuses_the_version || refusal.denies_the_session());
     if is_forgotten || is_outdated { Failure::SessionRefused(refusal) } else { Failure::Status(refusal) }
 }

@@ -9,14 +9,14 @@ const NOISE_A_MINUTE: u32 = 5;
 const LOGS_A_MINUTE: u32 = 200;
 const MAX_KEPT_NOISE: usize = 16 << 10;
 
-pub struct Chatter {
+pub struct ServerLog {
     server_name: String,
     noise: Mutex<Throttle>,
     logs: Mutex<Throttle>,
     last_noise: Mutex<String>,
 }
 
-impl Chatter {
+impl ServerLog {
     pub fn new(server_name: &str, runtime: &Runtime) -> Self {
         Self {
             server_name: server_name.into(),
@@ -40,7 +40,7 @@ impl Chatter {
     }
 
     /// The last such output, as the end of a sentence; empty if there was none.
-    pub fn last_words(&self) -> String {
+    pub fn recent_output(&self) -> String {
         let noise = excerpt(&self.last_noise.lock());
         if noise.is_empty() { noise } else { format!("; its last line on stdout: {noise}") }
     }

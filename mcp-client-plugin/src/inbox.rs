@@ -14,9 +14,9 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::{SetOnce, mpsc, oneshot, watch};
 
-use super::chatter::Chatter;
 use crate::config::Settings;
 use crate::failure::Failure;
+use crate::server_log::ServerLog;
 
 /// With this many of the server's requests unanswered, we stop reading from it.
 const QUESTION_BACKLOG: usize = 256;
@@ -29,7 +29,7 @@ const AFTERLIFE: Duration = Duration::from_secs(10);
 pub type Answer = Result<Message, Failure>;
 
 pub struct Inbox {
-    pub chatter: Chatter,
+    pub log: ServerLog,
     runtime: Runtime,
     waiting: Mutex<Waiting>,
     closed: SetOnce<Failure>,
@@ -79,7 +79,7 @@ impl Inbox {
     pub fn new(settings: &Settings, runtime: &Runtime) -> (Self, mpsc::Receiver<Question>) {
         let (questions, asked) = mpsc::channel(QUESTION_BACKLOG);
         let inbox = Self {
-            chatter: Chatter::new(&settings.server_name, runtime),
+            log: ServerLog::new(&settings.server_name, runtime),
             runtime: runtime.clone(),
             waiting: Mutex::default(),
             closed: SetOnce::new(),
@@ -110,17 +110,22 @@ impl Inbox {
     }
 
     /// Returns whether the request was still unanswered.
-    pub fn forget(&self, id: u64) -> bool {
+    pub fn abandon(&self, id: u64) -> bool {
         let mut waiting = self.waiting.lock();
-        let Some(waiter) = waiting.requests.remove(&id) else { return false };
+        let Some(waiter) = waiting.requests.get_mut(&id) else { return false };
+        waiter.holds.clear();
+        let caller = waiter.caller.take();
         waiting.cancelled_after = Some(waiting.last_id);
-        if let Some(audience) = waiter.caller.as_ref().map(Caller::audience) {
+        if let Some(audience) = caller.as_ref().map(Caller::audience) {
             let other = waiting.abandoned.into_iter().flatten().find(|(other, _)| *other != audience);
             waiting.abandoned = [Some((audience, self.runtime.now())), other];
         }
-        // The waiter's task is ended outside the lock.
-        drop(waiting);
         true
+    }
+
+    pub fn forget(&self, id: u64) {
+        let waiter = self.waiting.lock().requests.remove(&id);
+        drop(waiter);
     }
 
     pub fn is_waiting(&self, id: u64) -> bool {
@@ -203,7 +208,7 @@ impl Inbox {
                         self.settle(id, failure)
                     };
                 }
-                None => self.chatter.skip(&unreadable.text),
+                None => self.log.skip(&unreadable.text),
             }
         }
         for Glued { message, may_be_quoted } in glued {
@@ -221,13 +226,13 @@ impl Inbox {
             (Some(id), answer) => self.settle(id, answer),
             (None, Err(Failure::Rpc(error))) => match reply_to.or_else(|| self.unnamed_request(&error)) {
                 Some(id) => self.settle(id, Err(Failure::Rpc(error))),
-                None => self.chatter.skip(&error.to_string()),
+                None => self.log.skip(&error.to_string()),
             },
             (None, _) => match reply_to {
                 Some(id) => {
                     self.settle(id, Err(Failure::Invalid("the server answered under an id that is not ours".into())))
                 }
-                None => self.chatter.skip("a response without one of our ids"),
+                None => self.log.skip("a response without one of our ids"),
             },
         }
     }
@@ -264,7 +269,7 @@ impl Inbox {
                     self.settle(id, Err(Failure::Lost("the server ended the subscription".into())));
                 }
             }
-            method::LOG => self.chatter.log("says", message.body()),
+            method::LOG => self.log.log("says", message.body()),
             _ => {}
         }
     }

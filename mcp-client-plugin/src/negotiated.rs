@@ -1,0 +1,54 @@
+//! What a handshake has agreed with a server.
+
+use std::sync::OnceLock;
+
+use mcp_wire::protocol::MODERN;
+use mcp_wire::{Message, json};
+use url::Url;
+
+/// The outcome of one handshake. When an HTTP server forgets its session, a new handshake replaces this.
+#[derive(Default)]
+pub struct NegotiatedSession {
+    /// `None` until the server has named one.
+    pub version: Option<&'static str>,
+    /// Whether the handshake is over.
+    pub is_established: bool,
+    pub id: OnceLock<SessionId>,
+    pub offers: Offers,
+}
+
+impl NegotiatedSession {
+    pub fn is_modern(&self) -> bool {
+        self.version == Some(MODERN)
+    }
+}
+
+/// A legacy HTTP session's id, and the address that issued it.
+#[derive(Clone)]
+pub struct SessionId {
+    pub value: String,
+    pub issuer: Url,
+}
+
+/// The capabilities that the server has declared.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Offers {
+    /// A server that has not declared tools may still have some.
+    pub tools: bool,
+    pub tool_changes: bool,
+    pub resources: bool,
+}
+
+impl Offers {
+    /// Reads the result of `initialize` or `server/discover`.
+    pub fn in_result(result: &Message) -> Self {
+        let [capabilities] = json::members(result.body(), ["capabilities"]);
+        let [tools, resources] = json::members(capabilities.unwrap_or_default(), ["tools", "resources"]);
+        let [list_changed] = json::members(tools.unwrap_or_default(), ["listChanged"]);
+        Self {
+            tools: tools.is_some_and(|tools| tools != "false"),
+            tool_changes: list_changed == Some("true"),
+            resources: resources.is_some(),
+        }
+    }
+}
