@@ -4,7 +4,6 @@ mod backoff;
 mod bridge;
 mod catalog;
 mod config;
-#[allow(dead_code)]
 mod environment;
 mod excerpt;
 mod failure;
@@ -21,15 +20,15 @@ mod session;
 mod supervisor;
 mod transport;
 
-use host_abi::{Caller, Config, Error, Inspection, Plugin, Row, Runtime};
+use host_abi::{Caller, Config, Error, Inspection, Plugin, Row, Runtime, State, Status};
 
-use crate::config::Settings;
+use crate::config::{Settings, SettingsError};
 
 struct McpClient;
 
 impl Plugin for McpClient {
     fn inspect(config: &Config) -> Inspection {
-        let settings = Settings::read(config);
+        let settings = Settings::check(config);
         let label = config.as_typed["serverName"].as_str().filter(|name| naming::is_server_name(name));
         let (secrets, masked) = config::find_secrets(&config.as_typed);
         Inspection {
@@ -46,16 +45,24 @@ impl Plugin for McpClient {
     }
 
     async fn run(config: Config, row: Row) -> Result<(), Error> {
-        let settings = Settings::read(&config)?;
+        let resolved = Settings::resolve(&config, &environment::of(row.runtime()));
         drop(config);
-        supervisor::supervise(settings, row).await;
+        match resolved {
+            Ok(settings) => supervisor::supervise(settings, row).await,
+            Err(SettingsError::Missing(missing)) => {
+                tracing::warn!("{}: {missing}", missing.server_name);
+                row.report(&Status { state: State::Blocked, error: Some(missing.to_string()), ..Status::default() });
+                row.stopping().await;
+            }
+            Err(fault) => return Err(fault.into()),
+        }
         Ok(())
     }
 
     /// `login` asks its caller `{"authorizationUrl": URL}`, which a person must open. The caller need not answer, but
     /// may with `{"redirectedTo": URL}`.
     async fn command(name: String, config: Config, runtime: Runtime, caller: Caller) -> Result<String, Error> {
-        let settings = Settings::read(&config)?;
+        let settings = Settings::resolve(&config, &environment::of(&runtime))?;
         match name.as_str() {
             "login" => Ok(oauth::login(settings, &runtime, &caller).await?),
             "logout" => Ok(oauth::logout(&settings, &runtime).await?),

@@ -7,27 +7,19 @@ use std::time::Duration;
 use host_abi::{Config, Fault};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use super::oauth::{self, OAuth};
+pub use super::values::{Millis, Scalar};
 use crate::backoff::Backoff;
 
 /// The fields in which a number or a boolean is the text that was typed.
 const TEXT_FIELDS: [&str; 8] =
     ["serverName", "command", "args", "env", "cwd", "headers", "includeTools", "excludeTools"];
-const MAX_MILLIS: f64 = 1e12;
-
-/// What an editor accepts in a text field.
-#[derive(JsonSchema)]
-#[serde(untagged)]
-#[expect(dead_code, reason = "only its schema is used")]
-pub enum Scalar {
-    Text(String),
-    Number(f64),
-    Boolean(bool),
-}
+/// The lowest `catalogDescriptionMaxLength`: one character and an ellipsis.
+pub const MIN_SUMMARY_LENGTH: u32 = 4;
 
 /// One MCP server.
 #[derive(Deserialize, JsonSchema)]
@@ -67,6 +59,12 @@ pub struct Fields {
     /// The limit on connecting and listing the tools.
     #[serde(default = "one_minute")]
     pub startup_timeout_ms: Millis,
+    /// The limit on closing the connection and ending the server.
+    #[serde(default = "five_seconds")]
+    pub close_timeout_ms: Millis,
+    /// Whether `${credential:NAME}` is resolved in command, args, env, cwd, url and headers.
+    #[serde(default)]
+    pub expand_templates: bool,
     /// Whether the host fails to start if this server does.
     #[serde(default)]
     pub fail_on_startup_error: bool,
@@ -84,11 +82,32 @@ pub struct Fields {
     /// Globs on the server's own tool names. Tools that match one are not offered.
     #[serde(default)]
     pub exclude_tools: Vec<String>,
-    /// Further calls wait their turn.
+    /// The limit on calls at once, in all of your hosts that run this server. Further calls wait.
     pub max_concurrent_calls: Option<NonZeroU32>,
     /// Adds two tools, to list and to read the server's resources.
     #[serde(default)]
     pub resources: bool,
+    /// Whether the server is told the client's roots, which can widen what it may touch.
+    #[serde(default)]
+    pub roots: bool,
+    /// The limit on the server's instructions.
+    #[serde(default = "default_max_instruction_bytes")]
+    pub max_instruction_bytes: NonZeroUsize,
+    /// Accepted for rows written for dsh. The row's tools are listed either way.
+    #[serde(default)]
+    #[expect(dead_code, reason = "it is only checked")]
+    pub tool_loading: ToolLoading,
+    /// Accepted for rows written for dsh, where it limits each summary of a tool that is loaded on demand.
+    #[schemars(range(min = MIN_SUMMARY_LENGTH))]
+    pub catalog_description_max_length: Option<u32>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ToolLoading {
+    #[default]
+    Eager,
+    OnDemand,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -120,7 +139,7 @@ pub struct Reconnect {
     pub initial_delay_ms: Millis,
     /// The longest delay, and the uptime that refills the budget.
     pub max_delay_ms: Millis,
-    /// The budget of restarts in a row.
+    /// The budget of restarts in a row. After it, a stdio row gives up and a remote row tries every maxDelayMs.
     pub max_attempts: u32,
 }
 
@@ -141,29 +160,16 @@ impl Reconnect {
     }
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "f64", into = "u64")]
-#[schemars(extend("minimum" = 1))]
-pub struct Millis(pub Duration);
-
-impl TryFrom<f64> for Millis {
-    type Error = &'static str;
-
-    fn try_from(millis: f64) -> Result<Self, Self::Error> {
-        (millis >= 1.0)
-            .then(|| Self(Duration::from_millis(millis.min(MAX_MILLIS) as u64)))
-            .ok_or("must be at least 1 millisecond")
-    }
-}
-
-impl From<Millis> for u64 {
-    fn from(millis: Millis) -> Self {
-        millis.0.as_millis() as Self
-    }
-}
-
 fn one_minute() -> Millis {
     Millis(Duration::from_secs(60))
+}
+
+fn five_seconds() -> Millis {
+    Millis(Duration::from_secs(5))
+}
+
+fn default_max_instruction_bytes() -> NonZeroUsize {
+    const { NonZeroUsize::new(32 << 10).unwrap() }
 }
 
 fn default_max_message_bytes() -> NonZeroUsize {
@@ -177,7 +183,7 @@ impl Fields {
             if TEXT_FIELDS.contains(&key.as_str()) {
                 *field = config.as_typed[key].clone();
             } else {
-                tidy(field);
+                normalize(field);
             }
         }
         for key in oauth::TEXT_FIELDS {
@@ -185,7 +191,7 @@ impl Fields {
                 *field = config.as_typed["oauth"][key].clone();
             }
         }
-        tidy(&mut value);
+        normalize(&mut value);
         if value.is_array() {
             return Err(Fault::new::<&str>([], "must be a mapping with serverName and transport, not a list"));
         }
@@ -198,24 +204,26 @@ impl Fields {
                 Segment::Seq { index } => index.to_string(),
                 other => other.to_string(),
             });
-            Fault::new(path, plain_words(&error.inner().to_string()))
+            Fault::new(path, reword(&error.inner().to_string()))
         })
     }
 }
 
 /// Drops the members that are null, and makes a whole number of `1e6`.
-fn tidy(value: &mut Value) {
+fn normalize(value: &mut Value) {
     let Value::Object(members) = value else { return };
     members.retain(|_, member| !member.is_null());
     for member in members.values_mut() {
-        if let Some(number) = member.as_f64().filter(|number| member.is_f64() && (*number as u64) as f64 == *number) {
-            *member = (number as u64).into();
+        let Some(number) = member.as_f64() else { continue };
+        let whole = number as u64;
+        if member.is_f64() && whole as f64 == number {
+            *member = whole.into();
         }
     }
 }
 
 /// Serde's message in a config's terms, and without a misplaced text, which may be a secret.
-fn plain_words(message: &str) -> String {
+fn reword(message: &str) -> String {
     const TERMS: [(&str, &str); 9] = [
         ("a nonzero u16", "a port from 1 to 65535"),
         ("a nonzero usize", "a whole number above 0"),

@@ -4,104 +4,74 @@ mod fields;
 mod filter;
 mod oauth;
 mod secrets;
+mod target;
+mod templates;
+mod values;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use cordis_os::Environment;
 use host_abi::{Config, Fault};
-use http::{HeaderName, HeaderValue};
-use percent_encoding::percent_decode_str;
-use url::Url;
 
-use self::fields::{Fields, TransportKind};
+use self::fields::{Fields, MIN_SUMMARY_LENGTH};
 pub use self::fields::{Protocol, Reconnect, schema};
 pub use self::filter::{Filter, Names};
 pub use self::oauth::{CallbackHost, OAuth, is_scope};
 pub use self::secrets::find_secrets;
+use self::target::basic_credentials;
+pub use self::target::{Program, Remote, Target};
+pub use self::templates::MissingCredentials;
 use crate::naming;
-
-/// Headers that the transport sets itself. Configs copied from `curl` examples often have them, so they are dropped
-/// rather than refused.
-const OWN_HEADERS: [&str; 9] = [
-    "accept",
-    "accept-encoding",
-    "content-type",
-    "content-length",
-    "transfer-encoding",
-    mcp_wire::headers::METHOD,
-    mcp_wire::headers::NAME,
-    mcp_wire::headers::SESSION,
-    mcp_wire::headers::VERSION,
-];
 
 pub struct Settings {
     pub server_name: String,
     pub target: Target,
     pub call_timeout: Duration,
     pub startup_timeout: Duration,
+    #[allow(dead_code)]
+    pub close_timeout: Duration,
     pub fail_on_startup_error: bool,
     pub reconnect: Reconnect,
     pub max_message_bytes: usize,
+    #[allow(dead_code)]
+    pub max_instruction_bytes: usize,
     pub protocol: Protocol,
     pub filter: Filter,
     pub max_concurrent_calls: Option<usize>,
     pub resources: bool,
+    #[allow(dead_code)]
+    pub roots: bool,
 }
 
-pub enum Target {
-    Stdio(Program),
-    StreamableHttp(Remote),
-    Sse(Remote),
-}
-
-impl Target {
-    pub fn remote(&self) -> Option<&Remote> {
-        if let Self::StreamableHttp(remote) | Self::Sse(remote) = self { Some(remote) } else { None }
-    }
-
-    /// The variables or headers whose value holds a `${NAME}`, which other clients expand.
-    pub fn unexpanded(&self) -> impl Iterator<Item = &String> {
-        let (Self::Stdio(Program { env: pairs, .. })
-        | Self::StreamableHttp(Remote { headers: pairs, .. })
-        | Self::Sse(Remote { headers: pairs, .. })) = self;
-        let is_reference = |rest: &str| rest.trim_start_matches("env:").starts_with(|c: char| c.is_ascii_uppercase());
-        pairs.iter().filter(move |(_, value)| value.split("${").skip(1).any(is_reference)).map(|(name, _)| name)
-    }
-}
-
-pub struct Program {
-    pub command: String,
-    pub args: Vec<String>,
-    pub env: BTreeMap<String, String>,
-    pub cwd: Option<String>,
-}
-
-#[derive(Clone)]
-pub struct Remote {
-    /// Without user and password, which have become a header.
-    pub url: Url,
-    /// With lower-case names.
-    pub headers: BTreeMap<String, String>,
-    pub oauth: Option<Box<OAuth>>,
-}
-
-impl Remote {
-    pub const USER_AGENT: &str = concat!("cordis-mcp/", env!("CARGO_PKG_VERSION"));
-
-    pub fn has_authorization(&self) -> bool {
-        self.headers.contains_key("authorization")
-    }
-
-    pub fn may_hold_a_key(&self) -> bool {
-        self.url.query().is_some() || self.headers.keys().any(|name| name != "user-agent")
-    }
+/// Why a config cannot be used to connect.
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    #[error("{}: {}", .0.path.join("."), .0.message)]
+    Fault(#[from] Fault),
+    #[error(transparent)]
+    Missing(#[from] MissingCredentials),
 }
 
 impl Settings {
-    pub fn read(config: &Config) -> Result<Self, Fault> {
-        let fields = Fields::read(config)?;
+    /// Checks a config without resolving its templates. The result describes the row, but is not for connecting.
+    pub fn check(config: &Config) -> Result<Self, Fault> {
+        let mut fields = Fields::read(config)?;
+        if fields.expand_templates {
+            templates::check(&mut fields)?;
+        }
+        Self::from_fields(fields, config)
+    }
+
+    /// Reads a config and resolves its templates.
+    pub fn resolve(config: &Config, environment: &Environment) -> Result<Self, SettingsError> {
+        let mut fields = Fields::read(config)?;
+        if fields.expand_templates {
+            templates::expand(&mut fields, |name| environment.text(name))?;
+        }
+        Ok(Self::from_fields(fields, config)?)
+    }
+
+    fn from_fields(fields: Fields, config: &Config) -> Result<Self, Fault> {
         if !naming::is_server_name(&fields.server_name) {
             return Err(Fault::new(["serverName"], "must be 1 to 32 of the characters A-Z, a-z, 0-9, _ and -"));
         }
@@ -110,88 +80,24 @@ impl Settings {
         {
             return Err(Fault::new(["reconnect", "initialDelayMs"], "must not be above maxDelayMs"));
         }
+        if fields.catalog_description_max_length.is_some_and(|length| length < MIN_SUMMARY_LENGTH) {
+            return Err(Fault::new(["catalogDescriptionMaxLength"], format!("must be at least {MIN_SUMMARY_LENGTH}")));
+        }
         Ok(Self {
-            target: match fields.transport {
-                TransportKind::Stdio => Target::Stdio(program(&fields)?),
-                TransportKind::StreamableHttp => Target::StreamableHttp(remote(&fields)?),
-                TransportKind::Sse => Target::Sse(remote(&fields)?),
-            },
+            target: Target::read(&fields)?,
             filter: Filter::new(fields.include_tools, fields.exclude_tools)?,
             server_name: fields.server_name,
             call_timeout: fields.tool_call_timeout_ms.0,
             startup_timeout: fields.startup_timeout_ms.0,
+            close_timeout: fields.close_timeout_ms.0,
             fail_on_startup_error: fields.fail_on_startup_error,
             reconnect: fields.reconnect,
             max_message_bytes: fields.max_message_bytes.get(),
+            max_instruction_bytes: fields.max_instruction_bytes.get(),
             protocol: fields.protocol,
             max_concurrent_calls: fields.max_concurrent_calls.map(|limit| limit.get() as usize),
             resources: fields.resources,
+            roots: fields.roots,
         })
     }
-}
-
-fn refuse_given<const N: usize>(fields: [(&str, bool); N], transport: &str) -> Result<(), Fault> {
-    let given = fields.into_iter().find(|(_, is_given)| *is_given);
-    given.map_or(Ok(()), |(field, _)| Err(Fault::new([field], format!("applies only to {transport}"))))
-}
-
-fn program(fields: &Fields) -> Result<Program, Fault> {
-    let for_http =
-        [("url", !fields.url.is_empty()), ("headers", !fields.headers.is_empty()), ("oauth", fields.oauth.is_some())];
-    refuse_given(for_http, "the HTTP transports")?;
-    if fields.command.trim().is_empty() {
-        return Err(Fault::new(["command"], "is required for the stdio transport"));
-    }
-    if let Some(name) = fields.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
-        return Err(Fault::new(
-            ["env"],
-            format!(
-                "a variable's name cannot be empty or hold `=`, as `{}` does",
-                name.split('=').next().unwrap_or_default()
-            ),
-        ));
-    }
-    let texts = [("command", &fields.command), ("cwd", &fields.cwd)]
-        .into_iter()
-        .chain(fields.args.iter().map(|arg| ("args", arg)))
-        .chain(fields.env.values().map(|value| ("env", value)));
-    if let Some((field, _)) = texts.into_iter().find(|(_, text)| text.contains('\0')) {
-        return Err(Fault::new([field], "cannot hold a zero byte"));
-    }
-    let cwd = Some(fields.cwd.clone()).filter(|cwd| !cwd.is_empty());
-    Ok(Program { command: fields.command.clone(), args: fields.args.clone(), env: fields.env.clone(), cwd })
-}
-
-fn remote(fields: &Fields) -> Result<Remote, Fault> {
-    let for_stdio = [
-        ("command", !fields.command.is_empty()),
-        ("args", !fields.args.is_empty()),
-        ("env", !fields.env.is_empty()),
-        ("cwd", !fields.cwd.is_empty()),
-    ];
-    refuse_given(for_stdio, "the stdio transport")?;
-    let url = Url::parse(&fields.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = url.ok_or_else(|| Fault::new(["url"], "must be a URL that starts with http:// or https://"))?;
-    let mut headers = BTreeMap::from([("user-agent".into(), Remote::USER_AGENT.into())]);
-    if let Some(credentials) = basic_credentials(&url) {
-        headers.insert("authorization".into(), format!("Basic {credentials}"));
-        let _ = (url.set_username(""), url.set_password(None));
-    }
-    for (name, value) in &fields.headers {
-        // The name is not repeated: a whole `Name: secret` may have been typed as one.
-        let valid_name = HeaderName::try_from(name)
-            .map_err(|_| Fault::new(["headers"], "a header's name cannot hold spaces, colons or the like"))?;
-        HeaderValue::try_from(value.trim())
-            .map_err(|_| Fault::new(["headers", name], "cannot hold line breaks or other control characters"))?;
-        if !OWN_HEADERS.contains(&valid_name.as_str()) {
-            headers.insert(valid_name.to_string(), value.trim().into());
-        }
-    }
-    fields.oauth.iter().try_for_each(OAuth::check)?;
-    Ok(Remote { url, headers, oauth: fields.oauth.clone().map(Box::new) })
-}
-
-fn basic_credentials(url: &Url) -> Option<String> {
-    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-    (pair != ":").then(|| BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>()))
 }
