@@ -11,9 +11,9 @@ use cordis_os::Environment;
 use foldhash::quality::FixedState;
 use host_abi::Inspection;
 
-use crate::config::{Composer, ConfigError, Entry, Evaluator, Location, Node, Sources, Spec};
 use crate::library::{Bundled, Library, LibraryFiles, Settings};
 use crate::text::conceal;
+use cordis_config::{Composer, ConfigError, Entry, Evaluator, Location, Node, Sources, Spec};
 
 /// All that an instance is made from. A row is restarted exactly when this changes.
 #[derive(PartialEq)]

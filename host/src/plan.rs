@@ -5,8 +5,8 @@ mod tests;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use crate::config::ConfigError;
 use crate::loader::Row;
+use cordis_config::ConfigError;
 
 /// A row of the config in force.
 pub(crate) struct Old<'a, R> {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::ConfigError;
-use crate::config::Stamps;
 use crate::loader::Loader;
 use crate::rows::Rows;
+use cordis_config::Stamps;
 
 pub(crate) struct Reloader {
     pub(crate) rows: Arc<Rows>,

@@ -11,8 +11,8 @@ use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Wa
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use crate::config::Stamps;
 use crate::reloader::Reloader;
+use cordis_config::Stamps;
 
 const QUIET: Duration = Duration::from_millis(100);
 /// How often files are compared when the system has no watch to spare.

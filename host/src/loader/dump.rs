@@ -1,8 +1,8 @@
 //! Writes the composed rows out, without their secrets.
 
 use super::{Loader, library_path, settings};
-use crate::config::{ConfigError, Evaluator, Node, Spec, Value, mask_by_name, to_yaml};
 use crate::library::Library;
+use cordis_config::{ConfigError, Evaluator, Node, Spec, Value, mask_by_name, to_yaml};
 
 impl Loader {
     /// The composed rows as YAML, and how many values in it were masked.

@@ -2,8 +2,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::config::Location;
 use crate::loader::Claim;
+use cordis_config::Location;
 
 /// A namespace and a revision: as in a real recipe, the config decides the namespace.
 type Recipe = (Option<u8>, u8);

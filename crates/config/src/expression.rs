@@ -6,8 +6,8 @@ use cordis_secrets::credentials::secrets_in;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::engine::{Engine, EngineError};
-use crate::text::conceal;
+use crate::engine::{Engine, EngineError};
+use cordis_secrets::text::conceal;
 
 const TIME_LIMIT: Duration = Duration::from_secs(1);
 /// After this many expressions have run out of time, the rest of a load gets a twentieth of it.
@@ -15,7 +15,7 @@ const PATIENCE: u32 = 2;
 
 /// Serves one load of the config. The engine is made when the first expression is met.
 #[derive(Default)]
-pub(crate) struct Evaluator {
+pub struct Evaluator {
     engine: Option<Engine>,
     timeouts: u32,
 }
@@ -31,11 +31,11 @@ struct Report {
 
 impl Evaluator {
     /// The value of an expression; `None` for `undefined`.
-    pub(crate) fn value(&mut self, source: &str) -> Result<Option<Value>, String> {
+    pub fn value(&mut self, source: &str) -> Result<Option<Value>, String> {
         self.evaluate(source, false)
     }
 
-    pub(crate) fn is_truthy(&mut self, source: &str) -> Result<bool, String> {
+    pub fn is_truthy(&mut self, source: &str) -> Result<bool, String> {
         Ok(self.evaluate(source, true)? == Some(Value::Bool(true)))
     }
 

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use granit_parser::{Event, Marker, Parser, StructureStyle};
 
-use super::emit::to_flow;
-use super::source::{MAX_FILE_BYTES, rows_of};
-use super::{ConfigError, Location, Node, Value, parse, to_yaml};
+use crate::emit::to_flow;
+use crate::source::{MAX_FILE_BYTES, rows_of};
+use crate::{ConfigError, Location, Node, Value, parse, to_yaml};
 
 /// Whether a config's name says that other programs read it as JSON.
 pub fn is_json(file: &Path) -> bool {
@@ -17,12 +17,12 @@ pub fn is_json(file: &Path) -> bool {
 /// been parsed, and holds the old rows and the new ones.
 ///
 /// ```
-/// use cordis_host::config::{append_rows, parse};
+/// use cordis_config::{append_rows, parse};
 ///
 /// let file = "cordis.yml".as_ref();
 /// let text = append_rows("  - id: a # mine", file, &[parse("id: b", file)?])?;
 /// assert_eq!(text, "  - id: a # mine\n  - id: b\n");
-/// # Ok::<(), cordis_host::ConfigError>(())
+/// # Ok::<(), cordis_config::ConfigError>(())
 /// ```
 pub fn append_rows(text: &str, file: &Path, rows: &[Node]) -> Result<String, ConfigError> {
     let expected = [&rows_of(parse(text, file)?)?, rows].concat();

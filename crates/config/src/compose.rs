@@ -3,28 +3,28 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::entry::{children_mut, is_group, set_field};
-use super::patch::Patch;
-use super::{ConfigError, Entry, Evaluator, Location, Member, Node, Sources, Value};
+use crate::entry::{children_mut, is_group, set_field};
+use crate::patch::Patch;
+use crate::{ConfigError, Entry, Evaluator, Location, Member, Node, Sources, Value};
 
 const MAX_NESTING: usize = 32;
 const MAX_ROWS: usize = 100_000;
 const INCLUDE_FIELDS: [&str; 4] = ["path", "initial", "patches", "enableLogs"];
 
 /// A row in the flat list. A group comes before its rows; a mounted include has become a group.
-pub(crate) struct Spec {
+pub struct Spec {
     /// For a group, without its rows.
-    pub(crate) entry: Entry,
-    pub(crate) is_group: bool,
+    pub entry: Entry,
+    pub is_group: bool,
     /// The groups around it, outermost first, each by its id or else by its position.
-    pub(crate) ancestors: Vec<String>,
+    pub ancestors: Vec<String>,
     /// What its own rows have as their last ancestor.
-    pub(crate) handle: String,
+    pub handle: String,
     /// By itself or by a group around it.
-    pub(crate) disabled: bool,
+    pub disabled: bool,
     /// Its own and those of the groups around it.
-    pub(crate) inject: Vec<String>,
-    pub(crate) fault: Option<ConfigError>,
+    pub inject: Vec<String>,
+    pub fault: Option<ConfigError>,
 }
 
 #[derive(Clone, Default)]
@@ -36,7 +36,7 @@ struct Scope {
     files: Vec<PathBuf>,
 }
 
-pub(crate) struct Composer<'a> {
+pub struct Composer<'a> {
     sources: &'a mut Sources,
     evaluator: &'a mut Evaluator,
     /// The names of each bundled plugin.
@@ -48,12 +48,12 @@ pub(crate) struct Composer<'a> {
 }
 
 impl<'a> Composer<'a> {
-    pub(crate) fn new(sources: &'a mut Sources, evaluator: &'a mut Evaluator, synonyms: &'a [&'a [String]]) -> Self {
+    pub fn new(sources: &'a mut Sources, evaluator: &'a mut Evaluator, synonyms: &'a [&'a [String]]) -> Self {
         Self { sources, evaluator, synonyms, patches: Vec::new(), ids: HashMap::new(), specs: Vec::new() }
     }
 
     /// Fails for a fault of a file. Faults of rows are in their specs.
-    pub(crate) fn compose(mut self, config: Option<&Path>, overlays: &[PathBuf]) -> Result<Vec<Spec>, ConfigError> {
+    pub fn compose(mut self, config: Option<&Path>, overlays: &[PathBuf]) -> Result<Vec<Spec>, ConfigError> {
         let rows = config.map(|path| self.sources.read_list(path, None)).transpose()?.unwrap_or_default();
         for overlay in overlays {
             for entry in self.sources.read_list(overlay, None)? {
@@ -226,12 +226,15 @@ impl<'a> Composer<'a> {
 }
 
 fn warn_of_misses(patches: Vec<Patch>) {
-    patches.into_iter().filter_map(Patch::into_warning).for_each(|warning| tracing::warn!("{warning}"));
+    patches
+        .into_iter()
+        .filter_map(Patch::into_warning)
+        .for_each(|warning| tracing::warn!(target: "cordis_host::config", "{warning}"));
 }
 
 impl Spec {
     /// Puts the rows of a flat list back into their groups.
-    pub(crate) fn nest(specs: Vec<Self>) -> Node {
+    pub fn nest(specs: Vec<Self>) -> Node {
         let mut root = Vec::new();
         for spec in specs {
             let innermost = spec.ancestors.iter().try_fold(&mut root, |rows, _| children_mut(rows.last_mut()?));

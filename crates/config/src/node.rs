@@ -1,6 +1,6 @@
 use std::hash::{Hash, Hasher};
 
-use super::Location;
+use crate::Location;
 
 /// A value in a config file, with its place.
 #[derive(Debug, Clone, Default)]
@@ -90,7 +90,7 @@ impl Node {
     }
 
     /// The values of a mapping, or the items of a sequence.
-    pub(crate) fn children_mut(&mut self) -> Vec<&mut Node> {
+    pub fn children_mut(&mut self) -> Vec<&mut Node> {
         match &mut self.value {
             Value::List(items) => items.iter_mut().collect(),
             Value::Map(members) => members.iter_mut().map(|member| &mut member.node).collect(),
@@ -112,12 +112,12 @@ impl Node {
         if let Value::Text(text) | Value::Plain(text) = &self.value { Some(text) } else { None }
     }
 
-    pub(crate) fn boolean(&self) -> Option<bool> {
+    pub fn boolean(&self) -> Option<bool> {
         if let Value::Plain(text) = &self.value { plain_value(text)?.as_bool() } else { None }
     }
 
     /// The place that `path` leads to, or the nearest on its way that exists.
-    pub(crate) fn locate<'a>(&'a self, path: &[String], nearest: &'a Location) -> &'a Location {
+    pub fn locate<'a>(&'a self, path: &[String], nearest: &'a Location) -> &'a Location {
         let Some((step, rest)) = path.split_first() else { return nearest };
         let next = match &self.value {
             Value::Map(members) => {
@@ -133,7 +133,7 @@ impl Node {
 
     /// The node as JSON with YAML's types, and again with numbers and booleans as typed. `evaluate` is given each
     /// expression with its path; a member whose expression has no value is left out.
-    pub(crate) fn to_json(
+    pub fn to_json(
         &self,
         path: &mut Vec<String>,
         evaluate: &mut impl FnMut(&str, &Location, &[String]) -> Option<serde_json::Value>,
@@ -169,7 +169,7 @@ impl Node {
     }
 
     /// Takes over each scalar that differs in `masked`, a JSON value of the same shape. Returns how many did.
-    pub(crate) fn mask(&mut self, masked: &serde_json::Value) -> usize {
+    pub fn mask(&mut self, masked: &serde_json::Value) -> usize {
         match (&mut self.value, masked.as_str()) {
             (Value::List(items), _) => {
                 items.iter_mut().enumerate().map(|(index, item)| item.mask(&masked[index])).sum()
@@ -195,7 +195,7 @@ fn spelled_out(value: serde_json::Value) -> serde_json::Value {
 }
 
 /// The boolean or finite number that an unquoted scalar is in YAML 1.2's core schema.
-pub(super) fn plain_value(text: &str) -> Option<serde_json::Value> {
+pub(crate) fn plain_value(text: &str) -> Option<serde_json::Value> {
     let radix = |prefix, radix| u64::from_str_radix(text.strip_prefix(prefix)?, radix).ok().map(Into::into);
     match text {
         "true" | "True" | "TRUE" => Some(true.into()),

@@ -4,9 +4,9 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{ConfigError, Location, Node, Value, parse};
+use crate::{ConfigError, Location, Node, Value, parse};
 
-pub(super) const MAX_FILE_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// Reads a config file of at most 16 MiB: UTF-8, or UTF-16 with a byte order mark.
 pub fn read_text(path: &Path) -> io::Result<String> {
@@ -23,36 +23,36 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 
 /// Differs once a file has been written, replaced, created or removed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Stamp(Option<(u64, u64, i64, i64)>);
+pub struct Stamp(Option<(u64, u64, i64, i64)>);
 
 impl Stamp {
-    pub(crate) fn of(path: &Path) -> Self {
+    pub fn of(path: &Path) -> Self {
         Self(path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec())))
     }
 }
 
 /// Files, as they were at one time.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Stamps(BTreeMap<PathBuf, Stamp>);
+pub struct Stamps(BTreeMap<PathBuf, Stamp>);
 
 impl Stamps {
-    pub(crate) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.0.keys()
     }
 
-    pub(crate) fn have_changed(&self) -> bool {
+    pub fn have_changed(&self) -> bool {
         self.0.iter().any(|(path, stamp)| Stamp::of(path) != *stamp)
     }
 
     /// The same files, as they are now.
-    pub(crate) fn renewed(&self) -> Self {
+    pub fn renewed(&self) -> Self {
         Self(self.paths().map(|path| (path.clone(), Stamp::of(path))).collect())
     }
 }
 
 /// What a config is read from.
 #[derive(Debug, Default)]
-pub(crate) struct Sources {
+pub struct Sources {
     /// The files that the last load has looked at, as they were just before.
     seen: Stamps,
     /// A pipe, as in `--patch <(command)`, gives its text only once.
@@ -64,16 +64,16 @@ fn is_stream(path: &Path) -> bool {
 }
 
 impl Sources {
-    pub(crate) fn begin_load(&mut self) {
+    pub fn begin_load(&mut self) {
         self.seen = Stamps::default();
     }
 
-    pub(crate) fn note(&mut self, path: &Path) -> Stamp {
+    pub fn note(&mut self, path: &Path) -> Stamp {
         *self.seen.0.entry(path.into()).or_insert_with(|| Stamp::of(path))
     }
 
     /// Without devices and pipes: what is written to those is no edit.
-    pub(crate) fn watchable(&self) -> Stamps {
+    pub fn watchable(&self) -> Stamps {
         let mut files = self.seen.clone();
         files.0.retain(|path, _| !is_stream(path));
         files
@@ -91,7 +91,7 @@ impl Sources {
     }
 
     /// The list that a config or patch file holds. `named_at` is the row that asked for it, if one did.
-    pub(super) fn read_list(&mut self, path: &Path, named_at: Option<&Location>) -> Result<Vec<Node>, ConfigError> {
+    pub(crate) fn read_list(&mut self, path: &Path, named_at: Option<&Location>) -> Result<Vec<Node>, ConfigError> {
         self.note(path);
         let text = self.read(path).map_err(|error| match named_at {
             Some(at) => ConfigError::new(at, format!("cannot read {}: {error}", path.display())),
@@ -101,7 +101,7 @@ impl Sources {
     }
 }
 
-pub(super) fn rows_of(root: Node) -> Result<Vec<Node>, ConfigError> {
+pub(crate) fn rows_of(root: Node) -> Result<Vec<Node>, ConfigError> {
     let why = match root.value {
         Value::Null => return Ok(Vec::new()),
         Value::List(items) => return Ok(items),

@@ -1,10 +1,10 @@
 //! Applies the entries of an overlay to a list of rows.
 
-use super::entry::{children_mut, is_same_plugin, name_of, set_field};
-use super::{ConfigError, Member, Node, Value};
+use crate::entry::{children_mut, is_same_plugin, name_of, set_field};
+use crate::{ConfigError, Member, Node, Value};
 
 /// One entry of an overlay.
-pub(super) struct Patch {
+pub(crate) struct Patch {
     entry: Node,
     state: State,
 }
@@ -17,7 +17,7 @@ enum State {
 }
 
 impl Patch {
-    pub(super) fn new(entry: Node) -> Result<Self, ConfigError> {
+    pub(crate) fn new(entry: Node) -> Result<Self, ConfigError> {
         if !matches!(entry.value, Value::Map(_)) {
             return Err(ConfigError::new(&entry.at, "a patch entry must be a mapping with `insert` or `id`"));
         }
@@ -28,7 +28,7 @@ impl Patch {
     }
 
     /// Applies the entry, unless it has been applied to another file's rows.
-    pub(super) fn apply(&mut self, rows: &mut Vec<Node>, synonyms: &[&[String]]) {
+    pub(crate) fn apply(&mut self, rows: &mut Vec<Node>, synonyms: &[&[String]]) {
         if matches!(self.state, State::Applied) {
             return;
         }
@@ -66,7 +66,7 @@ impl Patch {
     }
 
     /// What to warn of, once every file has been tried.
-    pub(super) fn into_warning(self) -> Option<ConfigError> {
+    pub(crate) fn into_warning(self) -> Option<ConfigError> {
         let ignored: Vec<_> =
             self.entry.get("insert").iter().flat_map(|_| self.fields()).map(|field| &*field.key).collect();
         let warning = match &self.state {

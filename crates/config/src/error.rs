@@ -2,7 +2,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::text::safe_line;
+use cordis_secrets::text::safe_line;
 
 /// A place in a config file.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,7 +22,7 @@ impl Location {
     }
 
     /// A path that was written here, which counts from the file's folder.
-    pub(crate) fn resolve(&self, path: &str) -> std::path::PathBuf {
+    pub fn resolve(&self, path: &str) -> std::path::PathBuf {
         let joined = self.file.parent().unwrap_or(Path::new("")).join(path);
         joined.components().collect()
     }
@@ -56,11 +56,11 @@ pub struct ConfigError {
 }
 
 impl ConfigError {
-    pub(crate) fn new(at: &Location, message: impl fmt::Display) -> Self {
+    pub fn new(at: &Location, message: impl fmt::Display) -> Self {
         Self { at: at.clone(), row: None, message: safe_line(&message.to_string()) }
     }
 
-    pub(crate) fn in_row(self, id: &str) -> Self {
+    pub fn in_row(self, id: &str) -> Self {
         Self { row: Some(id.to_owned()), ..self }
     }
 }
@@ -68,6 +68,6 @@ impl ConfigError {
 impl fmt::Display for ConfigError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let row = self.row.as_ref().map(|row| format!("row {row}: ")).unwrap_or_default();
-        write!(formatter, "{}{}", crate::text::printable(&format!("{}: {row}", self.at)), self.message)
+        write!(formatter, "{}{}", cordis_secrets::text::printable(&format!("{}: {row}", self.at)), self.message)
     }
 }

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{ConfigError, Member, Node, Value};
+use crate::{ConfigError, Member, Node, Value};
 
 const FIELDS: [&str; 6] = ["id", "name", "config", "disabled", "inject", "group"];
 const GROUP_NAMES: [&str; 3] = ["cordis:group", "@cordisjs/plugin-group", "@deepseek-ai/cordis-plugin-group"];
@@ -8,43 +8,43 @@ const INCLUDE_NAMES: [&str; 3] = ["cordis:include", "@cordisjs/plugin-include", 
 
 /// A row as it is written, before anything is known to be right about it.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Entry(pub(crate) Node);
+pub struct Entry(pub Node);
 
 impl Entry {
-    pub(crate) fn id(&self) -> Option<&str> {
+    pub fn id(&self) -> Option<&str> {
         self.0.get("id")?.text()
     }
 
-    pub(crate) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         name_of(&self.0)
     }
 
-    pub(crate) fn is_include(&self) -> bool {
+    pub fn is_include(&self) -> bool {
         INCLUDE_NAMES.contains(&self.name())
     }
 
     /// Whether `name` is the path of a plugin library.
-    pub(crate) fn names_a_path(&self) -> bool {
+    pub fn names_a_path(&self) -> bool {
         let name = self.name();
         (name.contains('/') && !name.starts_with('@')) || name.ends_with(".so") || name.ends_with(".dylib")
     }
 
-    pub(crate) fn member(&self, key: &str) -> Option<&Member> {
+    pub fn member(&self, key: &str) -> Option<&Member> {
         self.0.members().iter().find(|member| member.key == key)
     }
 
-    pub(crate) fn member_mut(&mut self, key: &str) -> Option<&mut Member> {
+    pub fn member_mut(&mut self, key: &str) -> Option<&mut Member> {
         let Value::Map(members) = &mut self.0.value else { return None };
         members.iter_mut().find(|member| member.key == key)
     }
 
     /// An error about a field, at its line or else at the row's.
-    pub(crate) fn fault(&self, key: &str, message: impl std::fmt::Display) -> ConfigError {
+    pub fn fault(&self, key: &str, message: impl std::fmt::Display) -> ConfigError {
         ConfigError::new(self.member(key).map_or(&self.0.at, |member| &member.at), format!("{key}: {message}"))
     }
 
     /// Checks the fields that every row has, apart from `disabled` and `inject`.
-    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+    pub fn check(&self) -> Result<(), ConfigError> {
         if !matches!(self.0.value, Value::Map(_)) {
             return Err(ConfigError::new(&self.0.at, "a row must be a mapping with `name` and `config`"));
         }
@@ -70,7 +70,7 @@ impl Entry {
     }
 
     /// The services that the row must wait for.
-    pub(super) fn inject(&self) -> Result<Vec<String>, ConfigError> {
+    pub(crate) fn inject(&self) -> Result<Vec<String>, ConfigError> {
         let Some(inject) = self.0.get("inject") else { return Ok(Vec::new()) };
         let required = inject.get("required").unwrap_or(inject);
         let names = match &required.value {
@@ -87,16 +87,16 @@ impl Entry {
     }
 }
 
-pub(super) fn name_of(row: &Node) -> &str {
+pub(crate) fn name_of(row: &Node) -> &str {
     row.get("name").and_then(Node::text).unwrap_or_default()
 }
 
-pub(super) fn is_group(row: &Node) -> bool {
+pub(crate) fn is_group(row: &Node) -> bool {
     GROUP_NAMES.contains(&name_of(row))
 }
 
 /// `synonyms` has the names of each bundled plugin.
-pub(super) fn is_same_plugin(a: &str, b: &str, synonyms: &[&[String]]) -> bool {
+pub(crate) fn is_same_plugin(a: &str, b: &str, synonyms: &[&[String]]) -> bool {
     let has_both = |has: &dyn Fn(&str) -> bool| has(a) && has(b);
     a == b
         || [GROUP_NAMES, INCLUDE_NAMES].iter().any(|names| has_both(&|name| names.contains(&name)))
@@ -104,7 +104,7 @@ pub(super) fn is_same_plugin(a: &str, b: &str, synonyms: &[&[String]]) -> bool {
 }
 
 /// Sets a field of a row, in its old position if it has one.
-pub(super) fn set_field(row: &mut Node, field: Member) {
+pub(crate) fn set_field(row: &mut Node, field: Member) {
     let Value::Map(members) = &mut row.value else { return };
     match members.iter_mut().find(|member| member.key == field.key) {
         Some(member) => *member = field,
@@ -113,7 +113,7 @@ pub(super) fn set_field(row: &mut Node, field: Member) {
 }
 
 /// The rows of a group; `None` for any other row, and for a group whose `config` is no list.
-pub(super) fn children_mut(row: &mut Node) -> Option<&mut Vec<Node>> {
+pub(crate) fn children_mut(row: &mut Node) -> Option<&mut Vec<Node>> {
     if !is_group(row) {
         return None;
     }
@@ -128,7 +128,7 @@ pub(super) fn children_mut(row: &mut Node) -> Option<&mut Vec<Node>> {
 }
 
 /// The JSON Schema of a config file, given the names and config schema of each known plugin.
-pub(crate) fn row_schema(plugins: Vec<(Vec<String>, serde_json::Value)>) -> serde_json::Value {
+pub fn row_schema(plugins: Vec<(Vec<String>, serde_json::Value)>) -> serde_json::Value {
     let include = json!({
         "type": "object",
         "required": ["path"],

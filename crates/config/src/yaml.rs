@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput, Tag};
 
-use super::node::plain_value;
-use super::{ConfigError, Location, Member, Node, Value};
+use crate::node::plain_value;
+use crate::{ConfigError, Location, Member, Node, Value};
 
 const MAX_DEPTH: usize = 64;
 /// Bounds what aliases expand to: one unit a node, and one for each 64 bytes of text.
@@ -17,7 +17,7 @@ const MAX_WEIGHT: usize = 1_000_000;
 /// Parses one YAML or JSON document. An empty or comment-only text is null.
 ///
 /// ```
-/// use cordis_host::config::{Value, parse};
+/// use cordis_config::{Value, parse};
 ///
 /// let node = parse("cwd: !!js process.cwd()", "cordis.yml".as_ref()).unwrap();
 /// assert_eq!(node.get("cwd").unwrap().value, Value::Expression("process.cwd()".into()));

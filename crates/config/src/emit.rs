@@ -1,8 +1,8 @@
 use std::fmt::Write;
 
-use super::node::plain_value;
-use super::{Node, Value};
-use crate::text::is_unprintable;
+use crate::node::plain_value;
+use crate::{Node, Value};
+use cordis_secrets::text::is_unprintable;
 
 /// YAML wants a `?` before a key of more than 1,024 characters.
 const MAX_IMPLICIT_KEY: usize = 1000;
@@ -10,7 +10,7 @@ const MAX_IMPLICIT_KEY: usize = 1000;
 /// Writes block YAML that [`parse`](super::parse) reads back as the same node. Text stays text, whatever it holds.
 ///
 /// ```
-/// use cordis_host::config::{Member, Value, to_yaml};
+/// use cordis_config::{Member, Value, to_yaml};
 ///
 /// let row = Value::Map(vec![Member::new("id", Value::Text("!!js 1".into()))]);
 /// assert_eq!(to_yaml(&Value::List(vec![row.into()]).into()), "- id: \"!!js 1\"\n");
@@ -22,7 +22,7 @@ pub fn to_yaml(node: &Node) -> String {
 }
 
 /// Writes flow YAML, which is also JSON unless it holds an expression.
-pub(super) fn to_flow(node: &Node) -> String {
+pub(crate) fn to_flow(node: &Node) -> String {
     let enclosed =
         |open, parts: Vec<String>, close| format!("{open}\n  {}\n{close}", parts.join(",\n").replace('\n', "\n  "));
     match &node.value {

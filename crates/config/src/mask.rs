@@ -6,13 +6,13 @@ use cordis_secrets::credentials::{
     MASK, is_harmless, is_secret_name, is_secret_option, masked, named_secrets, secrets_in, url_queries, url_secrets,
 };
 
-use super::{Member, Node, Value};
+use crate::{Member, Node, Value};
 
 /// Stands for the code between the texts of an expression.
 const UNKNOWN: char = '\u{fffc}';
 
 /// Returns how many values have changed.
-pub(crate) fn mask_by_name(node: &mut Node) -> usize {
+pub fn mask_by_name(node: &mut Node) -> usize {
     mask("", "", node)
 }
 

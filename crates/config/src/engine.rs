@@ -21,7 +21,7 @@ const GRACE: Duration = Duration::from_secs(1);
 static STUCK: Mutex<Vec<(String, JoinHandle<()>)>> = Mutex::new(Vec::new());
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum EngineError {
+pub(crate) enum EngineError {
     #[error("cannot start the JavaScript engine: {0}")]
     Start(String),
     #[error("the expression was stopped after {0:?}")]
@@ -37,14 +37,14 @@ struct Job {
 }
 
 /// Its thread ends when this is dropped.
-pub(super) struct Engine {
+pub(crate) struct Engine {
     jobs: Sender<Job>,
     reports: Receiver<Result<String, EngineError>>,
     thread: JoinHandle<()>,
 }
 
 impl Engine {
-    pub(super) fn start() -> Result<Self, EngineError> {
+    pub(crate) fn start() -> Result<Self, EngineError> {
         let ((jobs, inbox), (outbox, reports)) = (channel(), channel());
         let serve = move || match Sandbox::new() {
             Ok(sandbox) => {
@@ -62,7 +62,7 @@ impl Engine {
     }
 
     /// The report of `sandbox.js`, as JSON. An engine that has failed is not handed back.
-    pub(super) fn run(self, source: &str, as_condition: bool, limit: Duration) -> Result<(Self, String), EngineError> {
+    pub(crate) fn run(self, source: &str, as_condition: bool, limit: Duration) -> Result<(Self, String), EngineError> {
         if STUCK.lock().iter().any(|(stuck, thread)| stuck == source && !thread.is_finished()) {
             return Err(EngineError::OutOfTime(limit));
         }
