@@ -1,0 +1,68 @@
+//! Who may read a file, and whether it has changed.
+
+use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::Path;
+
+use nix::unistd::{AccessFlags, access};
+
+const OWNER_READS_AND_WRITES: u32 = 0o600;
+const GROUP_AND_OTHERS: u32 = 0o077;
+
+/// Options that open for writing, and with which a new file is for the user alone.
+pub fn private_options() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true).mode(OWNER_READS_AND_WRITES);
+    options
+}
+
+/// Closes an existing file or socket to all but its owner.
+pub fn make_private(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(OWNER_READS_AND_WRITES))
+}
+
+/// Whether only the owner has access.
+pub fn is_private(metadata: &Metadata) -> bool {
+    metadata.mode() & GROUP_AND_OTHERS == 0
+}
+
+/// Gives `file` the mode of `original`, and as much of its ownership as this user may give.
+pub fn copy_access(original: &Metadata, file: &File) -> io::Result<()> {
+    // Only root can give a file away, but anyone can keep a group that they are in.
+    if fchown(file, Some(original.uid()), Some(original.gid())).is_err() {
+        let _ = fchown(file, None, Some(original.gid()));
+    }
+    file.set_permissions(original.permissions())
+}
+
+/// Whether this is a regular file that the user may run.
+pub fn is_executable(path: &Path) -> bool {
+    path.is_file() && access(path, AccessFlags::X_OK).is_ok()
+}
+
+/// Whether both describe the same file, whatever it holds by now.
+pub fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
+    one.dev() == other.dev() && one.ino() == other.ino()
+}
+
+/// A value that changes whenever a file is written or replaced, even if its modification time is set back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    inode: u64,
+    length: u64,
+    changed_seconds: i64,
+    changed_nanoseconds: i64,
+}
+
+impl Stamp {
+    /// The stamp of the file that `metadata` describes.
+    pub fn of(metadata: &Metadata) -> Self {
+        Self {
+            inode: metadata.ino(),
+            length: metadata.len(),
+            changed_seconds: metadata.ctime(),
+            changed_nanoseconds: metadata.ctime_nsec(),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! One small shell for all children, which ends them if this process is killed and cannot.
+//!
+//! `PR_SET_PDEATHSIG` would not do: it misses grandchildren, and fires when the spawning thread ends.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, PipeWriter, Write};
+use std::os::fd::{AsFd, OwnedFd};
+
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use parking_lot::Mutex;
+
+use super::launch::{Command, DEFAULT_PATH, Launch};
+use crate::environment::Environment;
+use crate::shortage::is_resource_shortage;
+
+static GUARD: Mutex<Guard> = Mutex::new(Guard { watchdog: None, sessions: BTreeSet::new() });
+
+struct Guard {
+    /// Runs while there are sessions.
+    watchdog: Option<Watchdog>,
+    sessions: BTreeSet<Pid>,
+}
+
+struct Watchdog {
+    pid: Pid,
+    input: PipeWriter,
+}
+
+/// Starts a program whose session will not outlive this process. Also returns why that does not hold, if this machine
+/// cannot run the watchdog at all.
+pub fn spawn_guarded(
+    command: &Command,
+    streams: [OwnedFd; 3],
+    host: &Environment,
+) -> io::Result<(Pid, Option<io::Error>)> {
+    let launch = Launch::new(command)?;
+    let mut guard = GUARD.lock();
+    let watchdog_error = match guard.ensure_watchdog(host) {
+        // A shortage passes, so the caller tries again later instead of running the program unguarded for good.
+        Err(error) if is_resource_shortage(&error) => return Err(error),
+        outcome => outcome.err(),
+    };
+    let watchdog_input = guard.watchdog.as_ref().map(|watchdog| watchdog.input.as_fd());
+    match launch.spawn(streams.each_ref().map(AsFd::as_fd), watchdog_input) {
+        Ok(pid) => {
+            guard.sessions.insert(pid);
+            Ok((pid, watchdog_error))
+        }
+        Err(failure) => {
+            if let Some(pid) = failure.pid {
+                guard.forget(pid);
+            }
+            guard.end_watchdog_if_idle();
+            Err(failure.error)
+        }
+    }
+}
+
+/// To be called once the session has no processes left.
+pub fn release(session: Pid) {
+    let mut guard = GUARD.lock();
+    guard.forget(session);
+    guard.end_watchdog_if_idle();
+}
+
+impl Guard {
+    fn ensure_watchdog(&mut self, host: &Environment) -> io::Result<()> {
+        if self.watchdog.as_ref().is_some_and(Watchdog::is_running) {
+            return Ok(());
+        }
+        self.watchdog = None;
+        let watchdog = self.watchdog.insert(Watchdog::start(host)?);
+        for session in &self.sessions {
+            watchdog.tell('+', *session);
+        }
+        Ok(())
+    }
+
+    fn forget(&mut self, session: Pid) {
+        self.sessions.remove(&session);
+        if let Some(watchdog) = &self.watchdog {
+            watchdog.tell('-', session);
+        }
+    }
+
+    fn end_watchdog_if_idle(&mut self) {
+        if self.sessions.is_empty()
+            && let Some(watchdog) = self.watchdog.take()
+            && watchdog.is_running()
+        {
+            let _ = kill(watchdog.pid, Signal::SIGKILL);
+            let _ = waitpid(watchdog.pid, None);
+        }
+    }
+}
+
+impl Watchdog {
+    fn start(host: &Environment) -> io::Result<Self> {
+        // It gets no more of the environment than it needs to find `sleep`, as a server could read it back.
+        let mut path = OsString::from(DEFAULT_PATH);
+        if let Some(host_path) = host.var("PATH") {
+            path.push(":");
+            path.push(host_path);
+        }
+        // The script is in a variable to keep the listing of `ps` short.
+        let command = Command {
+            executable: "/bin/sh".into(),
+            arguments: ["sh", "-c", r#"eval "$SCRIPT""#, "cordis-watchdog"].map(Into::into).into(),
+            variables: [("PATH".into(), path), ("SCRIPT".into(), include_str!("watchdog.sh").into())].into(),
+            folder: Some("/".into()),
+        };
+        let (stdin, input) = io::pipe()?;
+        let discard = File::options().write(true).open("/dev/null")?;
+        let started = Launch::new(&command)?.spawn([stdin.as_fd(), discard.as_fd(), discard.as_fd()], None);
+        Ok(Self { pid: started.map_err(|failure| failure.error)?, input })
+    }
+
+    /// Reaps it if it is not.
+    fn is_running(&self) -> bool {
+        waitpid(self.pid, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive)
+    }
+
+    /// This fails only if the watchdog has been killed, and then the next spawn replaces it.
+    fn tell(&self, change: char, session: Pid) {
+        let _ = (&self.input).write_all(format!("{change} {session}\n").as_bytes());
+    }
+}

@@ -1,0 +1,181 @@
+//! Where Linux does better than any Unix.
+#![allow(unsafe_code)]
+
+use std::collections::BTreeSet;
+use std::ffi::{CStr, c_char};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc;
+use nix::sched::{CloneFlags, clone};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::prctl;
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::{Pid, getsid};
+
+use super::portable::{self, Member};
+use crate::shortage::is_resource_shortage;
+
+/// Whether each write to a pipe wakes its reader anew, even if the last read did not end in `EAGAIN`.
+pub const PIPES_ARE_EDGE_TRIGGERED: bool = true;
+
+const WIDE_PIPE_BYTES: i32 = 256 << 10;
+/// For the few calls that a child makes before `exec`.
+const CHILD_STACK_BYTES: usize = 32 << 10;
+/// What a main thread usually has.
+const MAIN_STACK_BYTES: usize = 8 << 20;
+/// How often to look for orphans while there are none, because a wait without children returns at once.
+const ORPHAN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// The exit status of a Rust program whose main thread has panicked.
+const PANICKED: i32 = 101;
+
+/// Like [`portable::start_child`], but it copies no page tables.
+///
+/// # Safety
+/// As for that function.
+pub unsafe fn start_child(child: &mut dyn FnMut()) -> nix::Result<Pid> {
+    let mut stack = vec![0; CHILD_STACK_BYTES];
+    let run = Box::new(|| {
+        child();
+        portable::NOT_STARTED as isize
+    });
+    // SAFETY: this thread sleeps until the child has called `exec` or exited, so the stack and the closure outlive
+    // their use; and the caller promises that `child` leaves the shared memory alone.
+    let cloned = unsafe { clone(run, &mut stack, CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, Some(libc::SIGCHLD)) };
+    // SAFETY: as the caller promised. Some emulators refuse the flags above.
+    cloned.or_else(|_| unsafe { portable::start_child(child) })
+}
+
+/// Like [`portable::exit_descriptor`], but it needs no thread where the kernel and the sandbox allow a pidfd.
+pub fn exit_descriptor(child: Pid) -> io::Result<OwnedFd> {
+    // SAFETY: the call takes no pointers.
+    match unsafe { libc::syscall(libc::SYS_pidfd_open, child.as_raw(), 0) } {
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        descriptor @ 0.. => Ok(unsafe { OwnedFd::from_raw_fd(descriptor as i32) }),
+        _ => portable::exit_descriptor(child),
+    }
+}
+
+/// The running processes of all these sessions, found in one pass over `/proc`. Fails only for a shortage.
+pub fn members_of(sessions: &BTreeSet<Pid>) -> io::Result<Vec<Member>> {
+    let listing = match fs::read_dir("/proc") {
+        Ok(listing) => listing,
+        Err(error) if is_resource_shortage(&error) => return Err(error),
+        Err(_) => return portable::members_of(sessions),
+    };
+    let pids = listing.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw);
+    let processes = pids.filter_map(|pid| Some(Member { pid, session: getsid(Some(pid)).ok()? }));
+    Ok(processes.filter(|process| sessions.contains(&process.session) && !has_exited(process.pid)).collect())
+}
+
+/// An orphan stays a zombie for good under an init that does not reap, as in many containers.
+fn has_exited(pid: Pid) -> bool {
+    match fs::read(format!("/proc/{pid}/stat")) {
+        // The state follows the program's name, which is in parentheses and may hold any character.
+        Ok(stat) => stat.rsplit(|byte| *byte == b')').next().is_some_and(|fields| fields.starts_with(b" Z")),
+        Err(error) => !is_resource_shortage(&error),
+    }
+}
+
+/// Copies `bytes` to a file in memory, and calls `open` with its path. That needs no folder that is writable or allows
+/// execution. If `open` succeeds, the file stays for good, so that no later one gets the same path.
+pub fn open_from_memory<T, E>(bytes: &[u8], open: impl FnOnce(PathBuf) -> Result<T, E>) -> io::Result<Result<T, E>> {
+    let mut file = File::from(memfd_create(c"cordis-plugin", MFdFlags::MFD_CLOEXEC)?);
+    file.write_all(bytes)?;
+    let opened = open(format!("/proc/self/fd/{}", file.as_raw_fd()).into());
+    if opened.is_ok() {
+        std::mem::forget(file);
+    }
+    Ok(opened)
+}
+
+/// Has a listening TCP socket drop each SYN. The peer sends it again, and is refused if the port has closed by then.
+pub fn ignore_new_handshakes(listener: &impl AsFd) -> io::Result<()> {
+    use libc::{BPF_ABS, BPF_B, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET};
+    const TCP_FLAGS_OFFSET: u32 = 13;
+    const SYN: u32 = 0x02;
+
+    let instruction =
+        |code: u32, skip_if_false, k| libc::sock_filter { code: code as u16, jt: 0, jf: skip_if_false, k };
+    // Loads the packet's flags, and keeps none of its bytes if SYN is set, or else all of them.
+    let mut filter = [
+        instruction(BPF_LD | BPF_B | BPF_ABS, 0, TCP_FLAGS_OFFSET),
+        instruction(BPF_JMP | BPF_JSET, 1, SYN),
+        instruction(BPF_RET, 0, 0),
+        instruction(BPF_RET, 0, u32::MAX),
+    ];
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    let size = size_of_val(&program) as libc::socklen_t;
+    let socket = listener.as_fd().as_raw_fd();
+    // SAFETY: `program` and `filter` have the sizes given and outlive the call, which copies them.
+    let outcome = unsafe {
+        libc::setsockopt(socket, libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, (&raw const program).cast(), size)
+    };
+    Errno::result(outcome)?;
+    Ok(())
+}
+
+/// Lets a pipe hold 256 KiB, which makes large messages cheaper. Does nothing where that cannot be done.
+pub fn widen_pipe(pipe: BorrowedFd<'_>) {
+    let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(WIDE_PIPE_BYTES));
+}
+
+/// Once it has seen large blocks freed, glibc keeps up to twice their size for good, unless it is asked to return them.
+pub fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes no pointers, and touches only memory that is free.
+    let _ = unsafe { libc::malloc_trim(0) };
+}
+
+/// Keeps children, which run as the same user, from reading this process's variables and memory through `/proc`.
+///
+/// # Safety
+/// No other thread exists, and nothing holds a pointer into the variables.
+pub unsafe fn hide_environment() {
+    unsafe extern "C" {
+        static mut environ: *mut *mut c_char;
+    }
+    let _ = prctl::set_dumpable(false);
+    // Root can still read the block that the process was started with, so the variables move out of it.
+    // SAFETY: as the caller promised. `environ` is a null-ended list of writable C strings; each is replaced by a copy
+    // that is never freed.
+    unsafe {
+        let mut entry = environ;
+        while !entry.is_null() && !(*entry).is_null() {
+            let copy = CStr::from_ptr(*entry).to_owned();
+            (*entry).write_bytes(0, copy.count_bytes());
+            *entry = copy.into_raw();
+            entry = entry.add(1);
+        }
+    }
+}
+
+/// Runs `program`. If this process inherits orphans, as a container's first process or a subreaper does, it reaps them
+/// meanwhile. To be called on the main thread.
+///
+/// Linux hands orphans to the main thread, and a thread can wait for its own children alone. So `program` moves to
+/// another thread, and the exit status of each child that it starts is left for it.
+pub fn run_and_reap_orphans(program: fn() -> !) -> ! {
+    let inherits_orphans = std::process::id() == 1 || prctl::get_child_subreaper().unwrap_or(false);
+    if !inherits_orphans {
+        program();
+    }
+    let thread = std::thread::Builder::new().name("main".into()).stack_size(MAIN_STACK_BYTES);
+    let started = thread.spawn(move || {
+        let _panic = std::panic::catch_unwind(program);
+        std::process::exit(PANICKED);
+    });
+    if started.is_err() {
+        program();
+    }
+    loop {
+        if waitpid(None, Some(WaitPidFlag::__WNOTHREAD)) == Err(Errno::ECHILD) {
+            std::thread::sleep(ORPHAN_CHECK_INTERVAL);
+        }
+    }
+}
