@@ -57,7 +57,7 @@ pub struct LoginNeeded {
 
 /// The message and the data, in which many servers put the cause.
 fn explanation(error: &RpcError) -> String {
-    let data = error.data.as_ref().map(|data| data.as_str().map_or_else(|| data.to_string(), Into::into));
+    let data = error.data_json().map(|data| mcp_wire::json::unquote(data).unwrap_or(data.into()).into_owned());
     let data = data.filter(|data| !["", "{}", "[]"].contains(&data.as_str()) && !error.message.contains(data));
     [&error.message].into_iter().chain(&data).map(|text| long_excerpt(text)).collect::<Vec<_>>().join(": ")
 }

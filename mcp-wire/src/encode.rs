@@ -6,7 +6,9 @@
 //! assert_eq!(out, br#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo"}}"#);
 //! ```
 
-use crate::RpcError;
+use std::borrow::Cow;
+
+use crate::{RpcError, json};
 
 fn write(out: &mut Vec<u8>, head: &[&str], body: &[&str]) {
     let pieces = || [r#"{"jsonrpc":"2.0","#].iter().chain(head).chain(body).chain(&["}"]);
@@ -15,14 +17,29 @@ fn write(out: &mut Vec<u8>, head: &[&str], body: &[&str]) {
     pieces().for_each(|piece| out.extend_from_slice(piece.as_bytes()));
 }
 
-/// Appends a request whose `params` is the concatenation of the pieces.
-pub fn request(out: &mut Vec<u8>, id: u64, method: &'static str, params: &[&str]) {
-    write(out, &[r#""id":"#, itoa::Buffer::new().format(id), r#","method":""#, method, r#"","params":"#], params);
+/// What stands between the quotes of `text` as a JSON string. An ordinary method name costs no allocation.
+fn escaped(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+        return text.into();
+    }
+    let quoted = json::quote(text);
+    quoted[1..quoted.len() - 1].to_owned().into()
+}
+
+/// Closes the method's string, and opens `params` if there are any.
+fn after_method(params: &[&str]) -> &'static str {
+    if params.is_empty() { "\"" } else { r#"","params":"# }
+}
+
+/// Appends a request whose `params` is the concatenation of the pieces. Without pieces it has no `params`.
+pub fn request(out: &mut Vec<u8>, id: u64, method: &str, params: &[&str]) {
+    let mut digits = itoa::Buffer::new();
+    write(out, &[r#""id":"#, digits.format(id), r#","method":""#, &escaped(method), after_method(params)], params);
 }
 
 /// Appends a notification whose `params` is the concatenation of the pieces.
-pub fn notification(out: &mut Vec<u8>, method: &'static str, params: &[&str]) {
-    write(out, &[r#""method":""#, method, if params.is_empty() { "\"" } else { r#"","params":"# }], params);
+pub fn notification(out: &mut Vec<u8>, method: &str, params: &[&str]) {
+    write(out, &[r#""method":""#, &escaped(method), after_method(params)], params);
 }
 
 /// Appends a successful response. `id` is JSON, and `result` the concatenation of the pieces.
@@ -32,5 +49,6 @@ pub fn result(out: &mut Vec<u8>, id: &str, result: &[&str]) {
 
 /// Appends an error response. `id` is JSON.
 pub fn error(out: &mut Vec<u8>, id: &str, error: &RpcError) {
-    write(out, &[r#""id":"#, id, r#","error":"#], &[&serde_json::json!(error).to_string()]);
+    let error = serde_json::to_string(error).expect("a number, a string and raw JSON always serialise");
+    write(out, &[r#""id":"#, id, r#","error":"#], &[&error]);
 }

@@ -1,4 +1,6 @@
-//! Revisions and names of the Model Context Protocol.
+//! Revisions and names of the Model Context Protocol, and what it says about each method.
+
+use crate::Revision;
 
 /// The stateless revision, in which each request carries its own metadata.
 pub const MODERN: &str = "2026-07-28";
@@ -19,6 +21,77 @@ pub fn legacy(version: &str) -> Option<&'static str> {
     LEGACY.into_iter().find(|known| *known == version)
 }
 
+/// Whether a revision has a method. False only for one that the specification defines in other revisions; a method
+/// that we do not know may exist in any.
+pub fn exists_in(method: &str, revision: Revision) -> bool {
+    match method {
+        method::INITIALIZE
+        | method::INITIALIZED
+        | method::PING
+        | method::SET_LOG_LEVEL
+        | method::SUBSCRIBE
+        | method::UNSUBSCRIBE
+        | method::ROOTS_CHANGED => !revision.is_modern(),
+        method::DISCOVER | method::LISTEN | method::LISTENING | method::UPDATE_TASK | method::TASK_CHANGED => {
+            revision.is_modern()
+        }
+        method::ELICIT => revision >= Revision::V2025_06_18,
+        method::GET_TASK | method::CANCEL_TASK => revision >= Revision::V2025_11_25,
+        method::TASK_RESULT | method::LIST_TASKS | method::TASK_STATUS | method::ELICITATION_COMPLETE => {
+            revision == Revision::V2025_11_25
+        }
+        _ => true,
+    }
+}
+
+/// The parameter that names what a request is about, which a modern request over HTTP mirrors in `Mcp-Name`.
+pub fn subject_key(method: &str) -> Option<&'static str> {
+    match method {
+        method::CALL_TOOL | method::GET_PROMPT => Some("name"),
+        method::READ_RESOURCE => Some("uri"),
+        method::GET_TASK | method::UPDATE_TASK | method::CANCEL_TASK => Some("taskId"),
+        _ => None,
+    }
+}
+
+/// Whether a complete modern result of the method carries `ttlMs` and `cacheScope`.
+pub fn is_cacheable(method: &str) -> bool {
+    matches!(
+        method,
+        method::DISCOVER
+            | method::LIST_TOOLS
+            | method::LIST_PROMPTS
+            | method::LIST_RESOURCES
+            | method::LIST_TEMPLATES
+            | method::READ_RESOURCE
+    )
+}
+
+/// Whether a modern server may answer the method with `inputRequests`.
+pub fn may_ask_for_input(method: &str) -> bool {
+    matches!(method, method::CALL_TOOL | method::GET_PROMPT | method::READ_RESOURCE)
+}
+
+/// The kinds of entries in a row's catalogue, other than tools.
+pub mod kind {
+    /// What the server says about itself.
+    pub const SERVER: &str = "server";
+    /// A prompt.
+    pub const PROMPT: &str = "prompt";
+    /// A resource.
+    pub const RESOURCE: &str = "resource";
+    /// A resource template.
+    pub const TEMPLATE: &str = "template";
+}
+
+/// Keys of `extensions` in capabilities.
+pub mod extension {
+    /// The tasks of the modern era.
+    pub const TASKS: &str = "io.modelcontextprotocol/tasks";
+    /// MCP Apps.
+    pub const APPS: &str = "io.modelcontextprotocol/ui";
+}
+
 /// Keys of `_meta`.
 pub mod meta {
     /// The revision of a modern request.
@@ -33,6 +106,10 @@ pub mod meta {
     pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
     /// Asks for progress under this token.
     pub const PROGRESS_TOKEN: &str = "progressToken";
+    /// The least severe level of the log messages that a modern request asks for.
+    pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    /// The task of 2025-11-25 that a message belongs to.
+    pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 }
 
 /// Method names.
@@ -67,4 +144,46 @@ pub mod method {
     pub const LOG: &str = "notifications/message";
     /// Asks the user to fill in a form.
     pub const ELICIT: &str = "elicitation/create";
+    /// Announces that the user has finished at a URL.
+    pub const ELICITATION_COMPLETE: &str = "notifications/elicitation/complete";
+    /// Asks the client's model for a message.
+    pub const SAMPLE: &str = "sampling/createMessage";
+    /// Asks for the folders that the server may work in.
+    pub const LIST_ROOTS: &str = "roots/list";
+    /// Announces that the roots have changed.
+    pub const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
+    /// Fetches a page of prompts.
+    pub const LIST_PROMPTS: &str = "prompts/list";
+    /// Fills in a prompt.
+    pub const GET_PROMPT: &str = "prompts/get";
+    /// Announces that the prompts have changed.
+    pub const PROMPTS_CHANGED: &str = "notifications/prompts/list_changed";
+    /// Fetches a page of resource templates.
+    pub const LIST_TEMPLATES: &str = "resources/templates/list";
+    /// Announces that the list of resources or templates has changed.
+    pub const RESOURCES_CHANGED: &str = "notifications/resources/list_changed";
+    /// Announces that a resource's content has changed.
+    pub const RESOURCE_UPDATED: &str = "notifications/resources/updated";
+    /// Asks a legacy server for a resource's updates.
+    pub const SUBSCRIBE: &str = "resources/subscribe";
+    /// Ends the updates of a resource.
+    pub const UNSUBSCRIBE: &str = "resources/unsubscribe";
+    /// Asks for values that complete an argument.
+    pub const COMPLETE: &str = "completion/complete";
+    /// Sets the least severe level that a legacy server reports.
+    pub const SET_LOG_LEVEL: &str = "logging/setLevel";
+    /// Fetches the state of a task.
+    pub const GET_TASK: &str = "tasks/get";
+    /// Waits for the result of a task of 2025-11-25.
+    pub const TASK_RESULT: &str = "tasks/result";
+    /// Fetches a page of the tasks of 2025-11-25.
+    pub const LIST_TASKS: &str = "tasks/list";
+    /// Cancels a task.
+    pub const CANCEL_TASK: &str = "tasks/cancel";
+    /// Gives a modern task the input that it asked for.
+    pub const UPDATE_TASK: &str = "tasks/update";
+    /// Announces the new state of a task of 2025-11-25.
+    pub const TASK_STATUS: &str = "notifications/tasks/status";
+    /// Announces the new state of a modern task.
+    pub const TASK_CHANGED: &str = "notifications/tasks";
 }

@@ -45,7 +45,7 @@ pub fn supported_versions() -> Vec<&'static str> {
 
 pub fn unsupported_version(requested: &str) -> RpcError {
     let data = json!({"supported": supported_versions(), "requested": requested});
-    RpcError { data: Some(data.into()), ..RpcError::new(RpcError::UNSUPPORTED_VERSION, "Unsupported protocol version") }
+    RpcError::new(RpcError::UNSUPPORTED_VERSION, "Unsupported protocol version").with_data(data.to_string())
 }
 
 /// Whether a client with these capabilities can be asked to fill in a form. An empty `elicitation` means forms.

@@ -116,8 +116,9 @@ fn is_about_the_request(failure: &Failure) -> bool {
 }
 
 fn supported_versions(failure: &Failure) -> Vec<String> {
-    let listed = failure.rpc().and_then(|error| error.data.as_ref()?["supported"].as_array());
-    listed.into_iter().flatten().filter_map(|version| version.as_str().map(Into::into)).collect()
+    let listed = failure.rpc().and_then(|error| mcp_wire::json::get(error.data_json()?, &["supported"]));
+    let versions = mcp_wire::json::items(listed.unwrap_or("[]"));
+    versions.into_iter().filter_map(mcp_wire::json::unquote).map(Into::into).collect()
 }
 
 fn no_common_version(theirs: &str) -> Failure {

@@ -1,0 +1,9 @@
+//! Makes a definition acceptable to strict clients, which reject a whole list over one odd entry.
+//!
+//! What the specification defines must have the shape that it gives. Everything else is left alone.
+
+mod definitions;
+mod shape;
+mod tool_schemas;
+
+pub use self::definitions::{Kind, Repaired, definition};
