@@ -40,7 +40,7 @@ pub use crate::builder::{Builder, Dump, Focus};
 pub use crate::call::{Arguments, ArgumentsError, CallError, Output, Projection, Route};
 pub use crate::config::ConfigError;
 pub use crate::host::{Host, RowError};
-pub use crate::lend::http::{describe_http_error, http_client, is_loopback};
+pub use crate::lend::http::{HttpClientError, describe_http_error, http_client, http_client_in, is_loopback};
 pub use crate::listener::Listener;
 pub use crate::registry::{Changes, Snapshot, Tool};
 pub use crate::status::{RowState, RowStatus};

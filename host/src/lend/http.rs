@@ -1,4 +1,7 @@
-use std::error::Error;
+//! The HTTP client that plugins borrow.
+
+mod client;
+
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::OnceLock;
@@ -6,72 +9,82 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use abi_stable::sabi_trait::TD_Opaque;
-use abi_stable::std_types::{RErr, ROption, RSlice, RStr, RVec};
+use abi_stable::std_types::{RErr, ROk, ROption, RSlice, RStr, RVec};
 use async_ffi::{FfiContext, FfiFuture, FfiPoll};
 use bytes::Bytes;
+use cordis_os::Environment;
+pub use cordis_secrets::origin::is_loopback;
 use host_abi::raw;
+use http::header::ACCEPT_ENCODING;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use http_body::Body as _;
 use parking_lot::Mutex;
 use reqwest::{Body, Request, Url};
 use tokio::runtime::Handle;
-use url::Host;
 
-use super::tls;
+pub use self::client::{HttpClientError, describe_http_error, http_client, http_client_in};
 
-/// Below the 5 s after which Node and uvicorn close an idle connection: a request that meets such a close cannot be
-/// told from one that was delivered, so it could not be sent again.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 /// How long a released body gets to end before its connection is closed instead.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How many more chunks a released body may have before its connection is closed instead.
+const RELEASE_CHUNKS: usize = 64;
 
-/// An HTTP client for `url` like the one that plugins borrow: rustls with the system's trust store, and neither
-/// redirects nor retries. It heeds the proxy variables, except for loopback: a proxy would take that for its own, and
-/// get to read what was safe to send unencrypted only because it stays on this machine.
-pub fn http_client(url: &Url) -> reqwest::Result<reqwest::Client> {
-    let builder = reqwest::Client::builder()
-        .tls_backend_preconfigured(tls::client_config())
-        .redirect(reqwest::redirect::Policy::none())
-        .retry(reqwest::retry::never())
-        .pool_idle_timeout(IDLE_TIMEOUT);
-    if is_loopback(url) { builder.no_proxy() } else { builder }.build()
-}
-
-/// Whether `url` is on this machine.
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
-}
-
-/// The cause of an HTTP failure in one line, without the URL, which may hold a secret.
-pub fn describe_http_error(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let cause =
-        std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last().map(ToString::to_string);
-    let cause = cause.unwrap_or_default();
-    // What rustls makes of an answer in plain HTTP.
-    let advice = if cause.contains("InvalidContentType") { "; it does not speak TLS, so try http://" } else { "" };
-    if error.is_connect() { format!("cannot connect: {cause}{advice}") } else { cause }
-}
-
-#[derive(Default)]
+/// Holds one client for each kind of URL that can have a proxy of its own. Each is built on first use.
 pub(super) struct Client {
-    remote: OnceLock<Result<reqwest::Client, String>>,
-    loopback: OnceLock<Result<reqwest::Client, String>>,
-    /// Requests tend to come in runs, and parsing an address is a twentieth of a small call.
+    environment: Environment,
+    loopback: OnceLock<reqwest::Client>,
+    http: OnceLock<reqwest::Client>,
+    https: OnceLock<reqwest::Client>,
+    /// Most requests go to the same address as the one before, and parsing it is a twentieth of a small call.
     last_url: Mutex<Option<Url>>,
 }
 
+/// Why a request was not sent.
+#[derive(Debug, thiserror::Error)]
+enum RequestError {
+    #[error(transparent)]
+    Url(#[from] url::ParseError),
+    #[error(transparent)]
+    Client(#[from] HttpClientError),
+    #[error(transparent)]
+    Method(#[from] http::method::InvalidMethod),
+    #[error(transparent)]
+    TooManyHeaders(#[from] http::header::MaxSizeReached),
+    #[error("the header {0} is not valid HTTP")]
+    Header(String),
+}
+
 impl Client {
-    fn parse(&self, url: &str) -> Result<Url, String> {
+    pub(super) fn new(environment: Environment) -> Self {
+        Self {
+            environment,
+            loopback: OnceLock::new(),
+            http: OnceLock::new(),
+            https: OnceLock::new(),
+            last_url: Mutex::default(),
+        }
+    }
+
+    fn parse(&self, url: &str) -> Result<Url, url::ParseError> {
         let mut last = self.last_url.lock();
         match last.as_ref().filter(|last| last.as_str() == url) {
             Some(known) => Ok(known.clone()),
-            None => Ok(last.insert(Url::parse(url).map_err(|error| error.to_string())?).clone()),
+            None => Ok(last.insert(Url::parse(url)?).clone()),
         }
+    }
+
+    /// A failure to build the client is not remembered, so the next request tries again.
+    fn client_for(&self, url: &Url) -> Result<&reqwest::Client, HttpClientError> {
+        let slot = match url.scheme() {
+            _ if is_loopback(url) => &self.loopback,
+            "https" => &self.https,
+            _ => &self.http,
+        };
+        if let Some(client) = slot.get() {
+            return Ok(client);
+        }
+        let client = http_client_in(url, &self.environment)?;
+        Ok(slot.get_or_init(|| client))
     }
 
     pub(super) fn send(
@@ -84,13 +97,11 @@ impl Client {
     ) -> raw::Promise<raw::ResponseRef> {
         let begin = || {
             let url = self.parse(url)?;
-            let client = if is_loopback(&url) { &self.loopback } else { &self.remote };
-            let client = client.get_or_init(|| http_client(&url).map_err(describe_http_error)).as_ref()?;
-            Ok::<_, String>(client.execute(request(method, url, headers, body)?))
+            Ok::<_, RequestError>(self.client_for(&url)?.execute(request(method, url, headers, body)?))
         };
         let mut pending = match begin() {
             Ok(pending) => pending,
-            Err(cause) => return FfiFuture::new(async { RErr(cause.into()) }),
+            Err(error) => return FfiFuture::new(std::future::ready(RErr(error.to_string().into()))),
         };
         let handle = handle.clone();
         FfiFuture::new(poll_fn(move |context| {
@@ -112,17 +123,21 @@ impl Client {
     }
 }
 
-fn request(method: &str, url: Url, headers: &[raw::Labelled<'_>], body: &[u8]) -> Result<Request, String> {
-    let method = Method::from_bytes(method.as_bytes()).map_err(|error| error.to_string())?;
-    let mut request = Request::new(method, url);
-    request.headers_mut().try_reserve(headers.len() + 2).map_err(|error| error.to_string())?;
+fn request(method: &str, url: Url, headers: &[raw::Labelled<'_>], body: &[u8]) -> Result<Request, RequestError> {
+    let mut request = Request::new(Method::from_bytes(method.as_bytes())?, url);
+    request.headers_mut().try_reserve(headers.len() + 3)?;
     for header in headers {
-        let pair =
-            HeaderName::from_bytes(header.label.as_bytes()).ok().zip(HeaderValue::from_bytes(&header.bytes).ok());
-        let (name, value) = pair.ok_or_else(|| format!("the header {} is not valid HTTP", header.label))?;
-        request.headers_mut().append(name, value);
+        match (HeaderName::from_bytes(header.label.as_bytes()), HeaderValue::from_bytes(&header.bytes)) {
+            (Ok(name), Ok(value)) => request.headers_mut().append(name, value),
+            _ => return Err(RequestError::Header(header.label.to_string())),
+        };
     }
-    *request.body_mut() = (!body.is_empty()).then(|| Bytes::copy_from_slice(body).into());
+    // Compressing middleware tends to hold back the events of a stream, so compression is not asked for. A response
+    // that is compressed all the same is decoded.
+    request.headers_mut().entry(ACCEPT_ENCODING).or_insert(const { HeaderValue::from_static("identity") });
+    if !body.is_empty() {
+        *request.body_mut() = Some(Bytes::copy_from_slice(body).into());
+    }
     Ok(request)
 }
 
@@ -145,8 +160,13 @@ fn poll_chunk(body: &mut Body, context: &mut Context<'_>) -> Poll<reqwest::Resul
     Poll::Ready(Ok(None))
 }
 
-fn poll_end(body: &mut Body, context: &mut Context<'_>) -> Poll<()> {
-    while let Ok(Some(_)) = ready!(poll_chunk(body, context)) {}
+/// Discards the rest of a body, or as much of it as `chunks_left` allows.
+fn poll_discard(body: &mut Body, chunks_left: &mut usize, context: &mut Context<'_>) -> Poll<()> {
+    while *chunks_left > 0
+        && let Ok(Some(_)) = ready!(poll_chunk(body, context))
+    {
+        *chunks_left -= 1;
+    }
     Poll::Ready(())
 }
 
@@ -167,14 +187,21 @@ impl raw::ResponseApi for Response {
     }
 
     fn poll_advance(&mut self, context: &mut FfiContext<'_>) -> FfiPoll<raw::Outcome<bool>> {
-        // Let go first, so that the connection can use its buffer again.
+        // The previous chunk is dropped first, so that the connection can use its buffer again.
         self.chunk = Bytes::new();
-        let polled = self
-            .body
-            .as_mut()
-            .map_or(Poll::Ready(Ok(None)), |body| context.with_context(|context| poll_chunk(body, context)));
-        let advanced = polled.map_ok(|chunk| chunk.map(|chunk| self.chunk = chunk).is_some());
-        advanced.map(|result| result.map_err(|error| describe_http_error(error).into()).into()).into()
+        let polled = match &mut self.body {
+            Some(body) => context.with_context(|context| poll_chunk(body, context)),
+            None => Poll::Ready(Ok(None)),
+        };
+        let has_advanced = polled.map(|outcome| match outcome {
+            Ok(Some(chunk)) => {
+                self.chunk = chunk;
+                ROk(true)
+            }
+            Ok(None) => ROk(false),
+            Err(error) => RErr(describe_http_error(error).into()),
+        });
+        has_advanced.into()
     }
 
     fn chunk(&self) -> RSlice<'_, u8> {
@@ -183,10 +210,10 @@ impl raw::ResponseApi for Response {
 
     fn release(&mut self) {
         let Some(mut body) = self.body.take() else { return };
-        if poll_end(&mut body, &mut Context::from_waker(Waker::noop())).is_pending() {
-            self.handle.spawn(async move {
-                tokio::time::timeout(RELEASE_TIMEOUT, poll_fn(|context| poll_end(&mut body, context))).await
-            });
+        let mut chunks_left = RELEASE_CHUNKS;
+        let mut discard = move |context: &mut Context<'_>| poll_discard(&mut body, &mut chunks_left, context);
+        if discard(&mut Context::from_waker(Waker::noop())).is_pending() {
+            self.handle.spawn(async move { tokio::time::timeout(RELEASE_TIMEOUT, poll_fn(discard)).await });
         }
     }
 }

@@ -31,10 +31,10 @@ impl Lender {
         drop(tokio::time::sleep_until(Instant::now()));
         Self {
             handle: Handle::current(),
+            http: http::Client::new(environment.clone()),
             environment,
             protected: TaskTracker::new(),
             started: Instant::now(),
-            http: http::Client::default(),
         }
     }
 
