@@ -8,6 +8,7 @@ mod environment;
 mod excerpt;
 mod failure;
 mod inbox;
+mod login;
 mod naming;
 mod negotiated;
 mod oauth;
@@ -64,8 +65,8 @@ impl Plugin for McpClient {
     async fn command(name: String, config: Config, runtime: Runtime, caller: Caller) -> Result<String, Error> {
         let settings = Settings::resolve(&config, &environment::of(&runtime))?;
         match name.as_str() {
-            "login" => Ok(oauth::login(settings, &runtime, &caller).await?),
-            "logout" => Ok(oauth::logout(&settings, &runtime).await?),
+            "login" => Ok(login::login(settings, &runtime, &caller).await?),
+            "logout" => Ok(login::logout(&settings, &runtime).await?),
             _ => Err(format!("mcp-client has no command `{name}`, only `login` and `logout`").into()),
         }
     }

@@ -22,7 +22,8 @@ pub struct LoginOptions {
 }
 
 pub async fn login(app: &App, LoginOptions { server, no_browser }: LoginOptions) -> anyhow::Result<Exit> {
-    run(app, &server, "login", Listener::default().on_question(move |question| show_page(question, no_browser))).await
+    let listener = Listener::default().on_question(move |question| show_page(question, no_browser));
+    run(app, &server, "login", listener).await
 }
 
 #[derive(clap::Args)]
@@ -38,7 +39,7 @@ pub async fn logout(app: &App, LogoutOptions { server }: LogoutOptions) -> anyho
 async fn run(app: &App, server: &str, command: &str, listener: Listener) -> anyhow::Result<Exit> {
     let host = app.start(app.builder(Trust::ThisFolder).focus(Focus::Nothing))?;
     match host.command(server, command, listener).await {
-        Ok(told) => app.finish_with(terminal::text_for_stdout(told)).await.map(|()| Exit::Done),
+        Ok(report) => app.finish_with(terminal::text_for_stdout(report)).await.map(|()| Exit::Done),
         Err(failure @ RowError::Failed { .. }) => {
             logging::last_word(&failure);
             Ok(Exit::Failed)
@@ -64,15 +65,17 @@ async fn show_page(question: Value, no_browser: bool) -> Option<Value> {
     Some(json!({"redirectedTo": tokio::task::spawn_blocking(first_line).await.ok()??}))
 }
 
-/// `BROWSER` lists commands, parted by colons, in which `%s` stands for the address. No shell reads them.
+/// `BROWSER` lists commands, separated by colons, in which `%s` stands for the address. No shell reads them.
 fn open_browser(page: &str) -> io::Result<()> {
     let listed = std::env::var("BROWSER").ok().filter(|listed| !listed.trim().is_empty());
     let mut outcome = Ok(());
     for command in listed.as_deref().unwrap_or(OPENER).split(':') {
         let mut words = command.split_whitespace();
         let Some(program) = words.next() else { continue };
-        let arguments =
-            words.map(|word| word.replace("%s", page)).chain((!command.contains("%s")).then(|| page.into()));
+        let mut arguments: Vec<_> = words.map(|word| word.replace("%s", page)).collect();
+        if !command.contains("%s") {
+            arguments.push(page.into());
+        }
         let mut browser = Command::new(program);
         browser.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         // It is not waited for: a browser that was not running yet stays up after the login.

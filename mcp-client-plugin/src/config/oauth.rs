@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
+use std::time::Duration;
 
 use host_abi::Fault;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::fields::Scalar;
+use super::values::{Millis, Scalar};
 
 /// The fields in which a number is the text that was typed, as some client ids look like decimals.
-pub const TEXT_FIELDS: [&str; 4] = ["clientId", "clientSecret", "scopes", "authorizationParams"];
+pub const TEXT_FIELDS: [&str; 6] = ["clientId", "clientSecret", "credentialKey", "scope", "scopes", "authorizationParams"];
 /// What the flow itself puts into the login page's address, or relies on being absent there.
 const OWN_PARAMS: [&str; 11] = [
     "response_type",
@@ -26,6 +27,10 @@ const OWN_PARAMS: [&str; 11] = [
     "request",
     "request_uri",
 ];
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// The default of dsh, whose rows always have a `credentialKey`.
+const DSH_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const AUTHORIZATION_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a mapping")]
@@ -45,7 +50,9 @@ pub struct OAuth {
     /// The `resource` parameter, in place of the server's own. Empty leaves it out.
     pub resource: Option<String>,
     /// The scopes to ask for, in place of those that the server suggests.
-    pub scopes: Option<Vec<String>>,
+    scopes: Option<Vec<String>>,
+    /// The same as `scopes`, in one text with spaces between them.
+    scope: Option<String>,
     /// Whether to add the scope `offline_access` where the authorization server lists it. True, if not given.
     pub offline_access: Option<bool>,
     /// Further parameters for the login page, such as `prompt` or `audience`.
@@ -57,6 +64,12 @@ pub struct OAuth {
     /// The host of the redirect address.
     #[serde(default)]
     pub callback_host: CallbackHost,
+    /// The name under which the login is stored, in place of the serverName.
+    pub credential_key: Option<String>,
+    /// The limit on each request to the authorization server: 30000, or 10000 in a row with a credentialKey.
+    request_timeout_ms: Option<Millis>,
+    /// The limit on a whole login, the time in the browser included. 600000, if not given.
+    authorization_timeout_ms: Option<Millis>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -92,12 +105,38 @@ impl OAuth {
             ("issuer", "must be a URL")
         } else if !self.scopes.iter().flatten().all(|scope| is_scope(scope)) {
             ("scopes", "must have one scope in each item, without spaces or quotes")
+        } else if self.scope.is_some() && self.scopes.is_some() {
+            ("scope", "cannot be given together with scopes")
+        } else if !self.scope.as_deref().unwrap_or_default().split_whitespace().all(is_scope) {
+            ("scope", "must be scopes with spaces between them, without quotes")
+        } else if self.credential_key.as_deref() == Some("") {
+            ("credentialKey", "cannot be empty")
         } else if let Some(name) = OWN_PARAMS.into_iter().find(|name| self.authorization_params.contains_key(*name)) {
             return Err(Fault::new(["oauth", "authorizationParams", name], "belongs to the login itself"));
         } else {
             return Ok(());
         };
         Err(Fault::new(["oauth", field], fault))
+    }
+
+    /// The scopes that the row asks for in either field, if it does.
+    pub fn configured_scopes(&self) -> Option<Vec<String>> {
+        match &self.scope {
+            Some(scope) => Some(scope.split_whitespace().map(Into::into).collect()),
+            None => self.scopes.clone(),
+        }
+    }
+
+    pub fn request_timeout(&self) -> Duration {
+        match self.request_timeout_ms {
+            Some(limit) => limit.0,
+            None if self.credential_key.is_some() => DSH_REQUEST_TIMEOUT,
+            None => REQUEST_TIMEOUT,
+        }
+    }
+
+    pub fn authorization_timeout(&self) -> Duration {
+        self.authorization_timeout_ms.map_or(AUTHORIZATION_TIMEOUT, |limit| limit.0)
     }
 
     /// Whether the row's client and logins may belong to this issuer.

@@ -1,7 +1,6 @@
 //! What a login has yielded, and the requests that get, renew and revoke its tokens.
 //!
-//! `rmcp` has no revocation, and names the right resource only after a discovery of its own. In a refresh, that would
-//! let the server choose again where the refresh token goes; here it goes to the endpoint that issued it.
+//! A refresh token goes only to the endpoint that issued it. Another discovery would let the server choose again.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -12,7 +11,7 @@ use super::client::Client;
 use super::web::{Web, WebError};
 
 /// How many seconds before its end a token is renewed, at most.
-const MARGIN: u64 = 30;
+const RENEWAL_MARGIN: u64 = 30;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -51,9 +50,10 @@ impl Tokens {
     /// Reads a token endpoint's answer.
     fn issued(answer: &Value) -> Result<Self, WebError> {
         let text = |name: &str| answer[name].as_str().filter(|text| !text.is_empty());
-        let (access, refresh) = (text("access_token"), text("refresh_token"));
+        let access = text("access_token");
+        let refresh = text("refresh_token");
         access.into_iter().chain(refresh).for_each(host_abi::conceal);
-        // Some servers name a kind of account here.
+        // Some servers put a kind of account in `token_type`, so only the types known not to be Bearer are refused.
         let is_bearer =
             text("token_type").is_none_or(|kind| !["dpop", "mac", "pop"].contains(&&*kind.to_ascii_lowercase()));
         let access = access.filter(|token| is_bearer && token.bytes().all(|byte| byte.is_ascii_graphic()));
@@ -63,7 +63,7 @@ impl Tokens {
             // Some servers write zero for "never".
             renew_at: lifetime(answer)
                 .filter(|lifetime| *lifetime > 0)
-                .map(|lifetime| unix_now().saturating_add(lifetime - MARGIN.min(lifetime / 2))),
+                .map(|lifetime| unix_now().saturating_add(lifetime - RENEWAL_MARGIN.min(lifetime / 2))),
         })
     }
 
@@ -75,8 +75,15 @@ impl Tokens {
 
 impl Grant {
     pub fn conceal(&self) {
-        let tokens = self.tokens.iter().flat_map(|tokens| tokens.refresh.iter().chain([&tokens.access]));
-        tokens.chain(&self.client.secret).for_each(|secret| host_abi::conceal(secret));
+        if let Some(secret) = &self.client.secret {
+            host_abi::conceal(secret);
+        }
+        if let Some(tokens) = &self.tokens {
+            host_abi::conceal(&tokens.access);
+            if let Some(refresh) = &tokens.refresh {
+                host_abi::conceal(refresh);
+            }
+        }
     }
 
     pub async fn redeem(&self, web: &Web, code: &str, verifier: &str, redirect: &str) -> Result<Tokens, WebError> {

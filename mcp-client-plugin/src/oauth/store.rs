@@ -3,30 +3,34 @@
 //! Anybody may read it at any time, as it is only ever replaced whole. Changing it takes the [`Lock`].
 
 use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use host_abi::Runtime;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use url::Url;
+use tokio::sync::oneshot;
 
 use super::challenge::Challenge;
 use super::grant::Grant;
+use crate::config::Remote;
 
 const VERSION: u64 = 1;
 const LOCK_POLL: Duration = Duration::from_millis(20);
 /// Longer than the one request that is ever made under the lock.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(40);
+/// Several times the size of a record with the longest tokens that fit into an HTTP header.
+const RESERVED_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Record {
-    /// What the server has missed in a token, for the next login to ask for.
+    /// The scopes for lack of which the server has refused a call. The next login asks for them.
     pub wanted_scopes: Vec<String>,
-    /// That of the last call that was refused for want of a login. `login` makes no call, so it may not meet it.
+    /// The challenge of the last call that needed a login. `login` makes no call, so it may not get one itself.
     pub challenge: Option<Challenge>,
     pub grant: Option<Grant>,
 }
@@ -51,18 +55,31 @@ pub enum StoreError {
     Version { path: PathBuf, version: u64 },
 }
 
+/// For whoever is about to write: a damaged file is replaced, but not one that a newer version has written.
+pub fn or_empty_if_damaged(read: Result<Record, StoreError>) -> Result<Record, StoreError> {
+    match read {
+        Err(StoreError::Damaged(_)) => Ok(Record::default()),
+        other => other,
+    }
+}
+
 #[derive(Clone)]
 pub struct Store {
     path: PathBuf,
 }
 
 impl Store {
-    /// The whole URL is in the name, so that a token never goes to another address than it was made for. The server's
-    /// name is too, so that two rows can have two accounts.
-    pub fn new(server_name: &str, url: &Url) -> Result<Self, StoreError> {
-        let digest = hex::encode(&Sha256::digest(url.as_str())[..16]);
-        let state = cordis_os::Environment::of_process().state_folder().ok_or(StoreError::NoFolder)?;
-        Ok(Self { path: state.join("oauth").join(format!("{server_name}-{digest}.json")) })
+    /// The file's name depends on the whole URL, so that a token never goes to another address than it was made for. It
+    /// also depends on the `credentialKey`, or else the server's name, so that two rows can have two accounts.
+    pub fn new(server_name: &str, remote: &Remote, runtime: &Runtime) -> Result<Self, StoreError> {
+        let digest = |text: &str| hex::encode(&Sha256::digest(text)[..16]);
+        let owner = match remote.oauth.as_ref().and_then(|oauth| oauth.credential_key.as_deref()) {
+            // A key may hold any character. This form is longer than any server's name.
+            Some(key) => format!("key-{}", digest(key)),
+            None => server_name.into(),
+        };
+        let state = crate::environment::of(runtime).state_folder().ok_or(StoreError::NoFolder)?;
+        Ok(Self { path: state.join("oauth").join(format!("{owner}-{}.json", digest(remote.url.as_str()))) })
     }
 
     /// A missing file is an empty record. The secrets in it are concealed from now on.
@@ -77,7 +94,9 @@ impl Store {
             return Err(StoreError::Version { path: self.path.clone(), version });
         }
         let record: Record = serde_json::from_slice(&bytes).map_err(damaged)?;
-        record.grant.iter().for_each(Grant::conceal);
+        if let Some(grant) = &record.grant {
+            grant.conceal();
+        }
         Ok(record)
     }
 
@@ -103,7 +122,7 @@ impl Store {
         self.path.parent().expect("the path was joined")
     }
 
-    fn draft(&self) -> PathBuf {
+    fn draft_path(&self) -> PathBuf {
         self.path.with_extension("new")
     }
 
@@ -119,30 +138,74 @@ pub struct Lock {
 }
 
 impl Lock {
-    pub fn store(&self) -> &Store {
-        &self.store
+    /// Replaces the file in one step.
+    pub async fn write(self, record: &Record) -> Result<(), StoreError> {
+        self.into_draft()?.commit(record).await
     }
 
-    /// Replaces the file in one step, on a thread that keeps the lock until it is done.
-    pub async fn write(self, record: Record) -> Result<(), StoreError> {
-        host_abi::unblock(move || self.replace(&record).map_err(self.store.cannot("write"))).await
-    }
-
-    fn replace(&self, record: &Record) -> io::Result<()> {
-        let (draft, bytes) =
-            (self.store.draft(), serde_json::to_vec_pretty(&Versioned { version: VERSION, content: record })?);
-        // One that a killed process has left.
-        remove_if_present(&draft)?;
-        let mut file = private().create_new(true).open(&draft)?;
-        file.write_all(&bytes).and_then(|()| file.sync_all()).inspect_err(|_| drop(fs::remove_file(&draft)))?;
-        fs::rename(&draft, &self.store.path)?;
-        File::open(self.store.folder())?.sync_all()
+    /// Takes the disk space and the descriptor that a later write needs.
+    pub fn reserve(self) -> Result<Arc<Draft>, StoreError> {
+        let draft = self.into_draft()?;
+        (&draft.file).write_all(&vec![b' '; RESERVED_BYTES]).map_err(draft.lock.store.cannot("write"))?;
+        Ok(draft)
     }
 
     pub fn remove(self) -> Result<(), StoreError> {
-        remove_if_present(&self.store.draft())
+        remove_if_present(&self.store.draft_path())
             .and_then(|()| remove_if_present(&self.store.path))
             .map_err(self.store.cannot("remove"))
+    }
+
+    fn into_draft(self) -> Result<Arc<Draft>, StoreError> {
+        let path = self.store.draft_path();
+        // A killed process may have left one.
+        let created = remove_if_present(&path).and_then(|()| private().create_new(true).open(&path));
+        let file = created.map_err(self.store.cannot("write"))?;
+        Ok(Arc::new(Draft { file, lock: self }))
+    }
+}
+
+/// The temporary file that will become the token file. It holds the lock.
+pub struct Draft {
+    file: File,
+    lock: Lock,
+}
+
+impl Draft {
+    /// Writes on a thread, which finishes even if the future is dropped. After a failure, it may be called again.
+    pub async fn commit(self: &Arc<Self>, record: &Record) -> Result<(), StoreError> {
+        let write = async {
+            let bytes = serde_json::to_vec_pretty(&Versioned { version: VERSION, content: record })?;
+            let draft = Arc::clone(self);
+            let (sender, receiver) = oneshot::channel();
+            // `host_abi::unblock` would panic if no thread can be started, and the tokens would be lost.
+            std::thread::Builder::new().spawn(move || {
+                let outcome = draft.replace_token_file(&bytes);
+                drop(draft);
+                let _ = sender.send(outcome);
+            })?;
+            receiver.await.map_err(io::Error::other)?
+        };
+        write.await.map_err(self.lock.store.cannot("write"))
+    }
+
+    fn replace_token_file(&self, bytes: &[u8]) -> io::Result<()> {
+        let store = &self.lock.store;
+        let mut file = &self.file;
+        file.rewind()?;
+        file.write_all(bytes)?;
+        file.set_len(bytes.len() as u64)?;
+        file.sync_all()?;
+        fs::rename(store.draft_path(), &store.path)?;
+        // The file is in place by now. Syncing the folder only protects it from a power cut.
+        let _ = File::open(store.folder()).and_then(|folder| folder.sync_all());
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(self.lock.store.draft_path());
     }
 }
 

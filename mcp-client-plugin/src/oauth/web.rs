@@ -1,62 +1,95 @@
 //! Requests to an authorization server and for metadata, through the host's HTTP client.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use host_abi::{HttpRequest, Runtime};
+use cordis_secrets::origin::{is_loopback, same_origin};
+use host_abi::{Elapsed, HttpError, HttpRequest, HttpResponse, Runtime};
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
-use crate::config::Remote;
+use crate::config::{OAuth, Remote};
 use crate::excerpt::excerpt;
-use crate::failure::Failure;
-use crate::transport::{read_body, same_origin};
 
-const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_BODY: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 5;
+/// The most that a pause of the process takes from a time limit.
+const TIMEOUT_STEP: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum WebError {
     #[error("a login needs https, or a server on this machine, which {0} is not")]
     Insecure(String),
     #[error("{origin}: {cause}")]
-    Failed { origin: String, cause: String },
+    Failed { origin: String, cause: ExchangeError },
     #[error("the authorization server answered HTTP {status} {}", excerpt(&format!("{code} {description}")))]
     Refused { status: u16, code: String, description: String },
     #[error("the authorization server's answer has no {0}")]
     Lacks(&'static str),
 }
 
+/// Why a request has no complete answer.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum ExchangeError {
+    #[error(transparent)]
+    Http(#[from] HttpError),
+    #[error("it redirects more than {MAX_REDIRECTS} times")]
+    TooManyRedirects,
+    #[error("the answer is larger than {MAX_BODY} bytes")]
+    TooLarge,
+    #[error("no answer within {} ms; oauth.requestTimeoutMs can allow more", .0.as_millis())]
+    Timeout(Duration),
+}
+
 impl WebError {
-    /// Whether the authorization server has said no, as opposed to not now.
+    /// Whether the authorization server has refused for good, so that trying again later would not help.
     pub fn is_final(&self) -> bool {
         let Self::Refused { status, code, .. } = self else { return false };
-        let is_passing =
+        let is_temporary =
             matches!(status, 408 | 429 | 500..) || ["temporarily_unavailable", "server_error"].contains(&code.as_str());
-        !is_passing && (matches!(status, 400 | 401) || !code.is_empty())
+        !is_temporary && (matches!(status, 400 | 401) || !code.is_empty())
     }
+
+    pub fn is_local_shortage(&self) -> bool {
+        matches!(self, Self::Failed { cause: ExchangeError::Http(error), .. } if error.is_local_shortage())
+    }
+}
+
+/// Like [`Runtime::timeout`], but counts only the time in which the process runs. After SIGSTOP or a suspend, an answer
+/// that waits in the socket is therefore still read.
+pub async fn timeout_while_running<T>(
+    runtime: &Runtime,
+    limit: Duration,
+    future: impl Future<Output = T>,
+) -> Result<T, Elapsed> {
+    let mut future = pin!(future);
+    let mut remaining = limit;
+    while remaining > TIMEOUT_STEP {
+        if let Ok(value) = runtime.timeout(TIMEOUT_STEP, &mut future).await {
+            return Ok(value);
+        }
+        remaining -= TIMEOUT_STEP;
+    }
+    runtime.timeout(remaining, future).await
 }
 
 pub struct Web {
     pub remote: Remote,
+    /// The row's `oauth` field, or the defaults.
+    pub oauth: OAuth,
+    /// The limit on each request.
+    pub timeout: Duration,
     runtime: Runtime,
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
 }
 
 impl Web {
     pub fn new(remote: &Remote, runtime: &Runtime) -> Self {
-        Self { remote: remote.clone(), runtime: runtime.clone() }
+        let oauth = remote.oauth.as_deref().cloned().unwrap_or_default();
+        Self { remote: remote.clone(), timeout: oauth.request_timeout(), oauth, runtime: runtime.clone() }
     }
 
-    /// Plain HTTP is only for a server on this machine, so that a remote one cannot aim us at a local service.
+    /// Parses an address that may be contacted. Plain HTTP is only for a server on this machine, so that a remote one
+    /// cannot direct us to a local service.
     pub fn admit(&self, address: &str) -> Result<Url, WebError> {
         let is_local = |url: &Url| url.scheme() == "http" && is_loopback(url) && is_loopback(&self.remote.url);
         let url = Url::parse(address).ok().filter(|url| url.scheme() == "https" || is_local(url));
@@ -93,19 +126,14 @@ impl Web {
                     url = next;
                     continue;
                 }
-                // A server that answers every path as its MCP endpoint opens an endless stream.
-                let is_stream =
-                    response.header("content-type").is_some_and(|kind| kind.starts_with("text/event-stream"));
-                let body = if is_stream { Vec::new() } else { read_body(&mut response, MAX_BODY).await? };
-                return Ok((response.status(), serde_json::from_slice(&body).unwrap_or_default()));
+                return Ok((response.status(), read_json(&mut response).await?));
             }
-            Err(Failure::Invalid(format!("it redirects more than {MAX_REDIRECTS} times")))
+            Err(ExchangeError::TooManyRedirects)
         };
-        let cause = match self.runtime.timeout(TIMEOUT, exchange).await {
+        let cause = match timeout_while_running(&self.runtime, self.timeout, exchange).await {
             Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(Failure::TooLarge(limit))) => format!("the answer is larger than {limit} bytes"),
-            Ok(Err(failure)) => failure.to_string(),
-            Err(_) => format!("no answer within {} s", TIMEOUT.as_secs()),
+            Ok(Err(cause)) => cause,
+            Err(Elapsed) => ExchangeError::Timeout(self.timeout),
         };
         Err(WebError::Failed { origin: first.origin().ascii_serialization(), cause })
     }
@@ -131,4 +159,20 @@ impl Web {
         }
         request
     }
+}
+
+/// Null if the body is not JSON.
+async fn read_json(response: &mut HttpResponse) -> Result<Value, ExchangeError> {
+    // A server that answers every path as its MCP endpoint opens an endless stream.
+    if response.header("content-type").is_some_and(|kind| kind.starts_with("text/event-stream")) {
+        return Ok(Value::Null);
+    }
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > MAX_BODY {
+            return Err(ExchangeError::TooLarge);
+        }
+        body.extend_from_slice(chunk);
+    }
+    Ok(serde_json::from_slice(&body).unwrap_or_default())
 }

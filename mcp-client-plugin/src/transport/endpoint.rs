@@ -1,48 +1,40 @@
-//! Sends HTTP requests to a server with the row's credentials, which go to its own origin and nowhere else.
+//! Sends HTTP requests to a server, with the row's login if it has one, and follows redirects.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use host_abi::{HttpError, HttpRequest, HttpResponse, Runtime};
+pub use cordis_secrets::origin::same_origin;
+use host_abi::{HttpResponse, Runtime};
 use mcp_wire::headers;
 use parking_lot::Mutex;
 use url::Url;
 
 use super::bearer::Bearer;
 use super::reply;
+pub use super::sender::Exchange;
+use super::sender::Sender;
 use crate::config::Remote;
 use crate::failure::{Failure, Refusal};
 use crate::negotiated::SessionId;
 use crate::oauth::Keeper;
 
 const MAX_REDIRECTS: usize = 5;
+/// Enough for a whole chain of redirects for each of POST, GET and DELETE.
+const MAX_KNOWN_REDIRECTS: usize = 3 * MAX_REDIRECTS;
 
 pub struct Endpoint {
-    pub remote: Remote,
     pub runtime: Runtime,
+    sender: Sender,
     keeper: Option<Arc<Keeper>>,
-    /// Where harmless requests have lately been redirected to.
-    moved_to: Mutex<VecDeque<Url>>,
+    /// The latest 301 and 302 redirects of harmless requests.
+    known_redirects: Mutex<VecDeque<Redirect>>,
 }
 
-/// A request, apart from the row's own headers.
-#[derive(Clone, Copy)]
-pub struct Exchange<'a> {
-    pub method: &'static str,
-    /// The row's URL, if none.
-    pub url: Option<&'a Url>,
-    pub headers: &'a [(&'a str, &'a str)],
-    pub session: Option<&'a SessionId>,
-    pub body: &'a [u8],
-    /// Whether harm could come of the server running it twice.
-    pub has_effects: bool,
-}
-
-impl<'a> Exchange<'a> {
-    /// One without a body, to the row's URL.
-    pub fn bare(method: &'static str, headers: &'a [(&'a str, &'a str)], session: Option<&'a SessionId>) -> Self {
-        Self { method, url: None, headers, session, body: &[], has_effects: false }
-    }
+#[derive(PartialEq)]
+struct Redirect {
+    method: &'static str,
+    from: Url,
+    to: Url,
 }
 
 /// A response, and where it came from if that is not where the request went.
@@ -51,17 +43,13 @@ pub struct Reached {
     pub redirected_to: Option<Url>,
 }
 
-pub fn same_origin(a: &Url, b: &Url) -> bool {
-    (a.scheme(), a.host_str(), a.port_or_known_default()) == (b.scheme(), b.host_str(), b.port_or_known_default())
-}
-
 impl Endpoint {
     pub fn new(remote: &Remote, runtime: &Runtime, keeper: Option<Arc<Keeper>>) -> Self {
-        Self { remote: remote.clone(), runtime: runtime.clone(), keeper, moved_to: Mutex::default() }
+        Self { runtime: runtime.clone(), sender: Sender::new(remote, runtime), keeper, known_redirects: Mutex::default() }
     }
 
     pub fn url(&self) -> &Url {
-        &self.remote.url
+        &self.sender.remote.url
     }
 
     /// The session that a response has opened.
@@ -80,7 +68,7 @@ impl Endpoint {
         for _ in 0..=MAX_REDIRECTS {
             let url = redirected_to.as_ref().or(exchange.url).unwrap_or(self.url());
             let response = self.visit(url, exchange).await?;
-            if matches!(response.status(), 401 | 403) && !self.is_own(url) {
+            if matches!(response.status(), 401 | 403) && !self.sender.is_own_origin(url) {
                 return Err(Failure::Invalid(format!(
                     "the server redirects to {}, which answers HTTP {} and gets none of the row's credentials; if you \
                      trust it, set `url` to the address there",
@@ -97,8 +85,11 @@ impl Endpoint {
             let next = url.join(location).ok().filter(|next| next.scheme() == "https" || next.scheme() == url.scheme());
             let next =
                 next.ok_or_else(|| Failure::Invalid("the server redirects to an address that is not https".into()))?;
-            if matches!(response.status(), 301 | 302) && !self.has_moved_to(&next, exchange) {
-                return Ok(Reached { response, redirected_to });
+            if matches!(response.status(), 301 | 302) {
+                let redirect = Redirect { method: exchange.method, from: url.clone(), to: next.clone() };
+                if !self.may_follow(redirect, exchange.has_effects) {
+                    return Ok(Reached { response, redirected_to });
+                }
             }
             redirected_to = Some(next);
             response.release();
@@ -106,14 +97,18 @@ impl Endpoint {
         Err(Failure::Invalid(format!("the server redirects more than {MAX_REDIRECTS} times")))
     }
 
-    /// A 301 or 302 may also come after a POST has been run. So a call follows only where harmless requests were sent.
-    fn has_moved_to(&self, url: &Url, exchange: Exchange<'_>) -> bool {
-        let mut moved_to = self.moved_to.lock();
-        if !exchange.has_effects && !moved_to.contains(url) {
-            moved_to.truncate(MAX_REDIRECTS);
-            moved_to.push_front(url.clone());
+    /// A 301 or 302 may also come after a POST has been run. So a request with effects follows one only if a harmless
+    /// request got the very same redirect, which shows that the address redirects whatever is sent to it.
+    fn may_follow(&self, redirect: Redirect, has_effects: bool) -> bool {
+        let mut known = self.known_redirects.lock();
+        if known.contains(&redirect) {
+            return true;
         }
-        moved_to.contains(url)
+        if !has_effects {
+            known.push_front(redirect);
+            known.truncate(MAX_KNOWN_REDIRECTS);
+        }
+        !has_effects
     }
 
     /// Passes a success through, and reads anything else into a refusal of the request with this id.
@@ -127,43 +122,17 @@ impl Endpoint {
 
     /// One step of a chain of redirects. The work of a login is boxed, so that a row without one does not carry it.
     async fn visit(&self, url: &Url, exchange: Exchange<'_>) -> Result<HttpResponse, Failure> {
-        let bearer = || {
-            let keeper = self.keeper.as_ref().filter(|_| self.is_own(url))?;
-            Some(Bearer { endpoint: self, keeper, url, exchange })
+        let Some(keeper) = self.keeper.as_ref().filter(|_| self.sender.is_own_origin(url)) else {
+            return self.sender.send(url, exchange, None).await;
         };
-        if let Some(bearer) = bearer().filter(|bearer| bearer.keeper.has_token()) {
-            return Box::pin(bearer.send(None)).await;
-        }
-        let response = self.send_once(url, exchange, None).await?;
-        match matches!(response.status(), 401 | 403).then(bearer).flatten() {
-            Some(bearer) => Box::pin(bearer.send(Some(response))).await,
-            None => Ok(response),
-        }
-    }
-
-    fn is_own(&self, url: &Url) -> bool {
-        std::ptr::eq(self.url(), url) || same_origin(self.url(), url)
-    }
-
-    pub fn send_once(
-        &self,
-        url: &Url,
-        exchange: Exchange<'_>,
-        authorization: Option<&str>,
-    ) -> impl Future<Output = Result<HttpResponse, HttpError>> + use<> {
-        let mut request = HttpRequest::new(exchange.method, url.as_str(), exchange.body);
-        for (name, value) in exchange.headers.iter().copied().chain(authorization.map(|value| ("authorization", value)))
-        {
-            request.header(name, value);
-        }
-        if let Some(session) = exchange.session.filter(|session| same_origin(&session.issuer, url)) {
-            request.header(headers::SESSION, &session.value);
-        }
-        if self.is_own(url) {
-            for (name, value) in &self.remote.headers {
-                request.header(name, value);
+        let mut refusal = None;
+        if !keeper.has_token() {
+            let response = self.sender.send(url, exchange, None).await?;
+            if !matches!(response.status(), 401 | 403) {
+                return Ok(response);
             }
+            refusal = Some(response);
         }
-        self.runtime.http(&request)
+        Box::pin(Bearer { sender: &self.sender, keeper, url, exchange }.send(refusal)).await
     }
 }

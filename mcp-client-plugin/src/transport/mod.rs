@@ -1,8 +1,10 @@
 //! The ways to a server. Each sends what it is given, and puts what comes back into the connection's inbox.
 
 mod bearer;
+mod cookies;
 mod endpoint;
 mod reply;
+mod sender;
 mod sse;
 mod stderr;
 mod stdio;
@@ -13,8 +15,6 @@ use std::sync::Arc;
 use host_abi::Runtime;
 
 use self::endpoint::Endpoint;
-pub use self::endpoint::same_origin;
-pub use self::reply::read_body;
 use self::sse::Sse;
 use self::stdio::Stdio;
 pub use self::streamable::Streamable;

@@ -1,16 +1,14 @@
 //! Finds a server's authorization server (RFC 9728), and that one's metadata (RFC 8414, OpenID Connect Discovery).
-//!
-//! `rmcp`'s own discovery ends at the first probe that fails, and cannot be told the issuer or the resource.
 
-use rmcp::transport::auth::AuthorizationMetadata;
+use cordis_secrets::origin::{is_loopback, same_origin};
 use serde_json::Value;
 use url::{Host, Url};
 
-use super::challenge::Challenge;
-use super::web::{Web, WebError, is_loopback};
+use super::metadata::{Metadata, texts};
 use crate::config::OAuth;
 use crate::excerpt::excerpt;
-use crate::transport::same_origin;
+use crate::oauth::challenge::Challenge;
+use crate::oauth::web::{Web, WebError};
 
 const RESOURCE: &str = "/.well-known/oauth-protected-resource";
 const OAUTH: &str = "/.well-known/oauth-authorization-server";
@@ -40,6 +38,8 @@ pub enum DiscoveryError {
     InternalIssuer(String),
     #[error("the authorization server does not support PKCE with S256, which MCP requires")]
     NoPkce,
+    #[error("the authorization server does not support the authorization code flow")]
+    NoCodeFlow,
     #[error(
         "the authorization server does not say that it supports PKCE with S256, which MCP requires; if you know that \
          it does, set `oauth.issuer` to {0}"
@@ -51,7 +51,8 @@ pub enum DiscoveryError {
 
 /// What a login needs to know before it begins.
 pub struct Discovered {
-    pub metadata: AuthorizationMetadata,
+    pub metadata: Metadata,
+    pub login_page: Url,
     /// The value of the `resource` parameter, unless that is left out.
     pub resource: Option<String>,
     /// Those that the server suggests.
@@ -61,37 +62,32 @@ pub struct Discovered {
 /// `server` is the row's URL without its query.
 pub async fn discover(
     web: &Web,
-    oauth: &OAuth,
     server: &Url,
     challenge: Option<&Challenge>,
 ) -> Result<Discovered, DiscoveryError> {
-    let mut search = Search { web, oauth, server, setback: None };
+    let oauth = &web.oauth;
+    let mut search = Search { web, oauth, server, probe_error: None };
     let about = search.resource_metadata(challenge.and_then(|asked| asked.resource_metadata.as_deref())).await?;
     let issuers = oauth.issuer.clone().map_or_else(|| texts(&about["authorization_servers"]), |issuer| vec![issuer]);
     let metadata = if issuers.is_empty() {
         search.as_its_own_issuer(challenge.is_some()).await?
     } else {
-        search.among(&issuers).await?
+        search.first_valid_issuer(&issuers).await?
     };
     check_pkce(&metadata, oauth)?;
-    web.admit(&metadata.authorization_endpoint)?;
+    if metadata.response_types.as_ref().is_some_and(|types| !types.iter().any(|kind| kind == "code")) {
+        return Err(DiscoveryError::NoCodeFlow);
+    }
+    let login_page = web.admit(&metadata.authorization_endpoint)?;
     web.admit(&metadata.token_endpoint)?;
     let resource = oauth.resource.as_deref().or(about["resource"].as_str()).unwrap_or(server.as_str());
     let challenged = challenge.map(|asked| asked.scopes.clone()).filter(|scopes| !scopes.is_empty());
     Ok(Discovered {
         metadata,
+        login_page,
         resource: (!resource.is_empty()).then(|| resource.into()),
         scopes: challenged.unwrap_or_else(|| texts(&about["scopes_supported"])),
     })
-}
-
-/// A member of the metadata for which `rmcp` has no field.
-pub fn extra<'a>(metadata: &'a AuthorizationMetadata, name: &str) -> &'a Value {
-    metadata.additional_fields.get(name).unwrap_or(&Value::Null)
-}
-
-pub fn texts(list: &Value) -> Vec<String> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect()
 }
 
 struct Search<'a> {
@@ -99,12 +95,13 @@ struct Search<'a> {
     oauth: &'a OAuth,
     server: &'a Url,
     /// Why a probe has failed, other than that nothing is there. It is the error if no later probe succeeds.
-    setback: Option<DiscoveryError>,
+    probe_error: Option<DiscoveryError>,
 }
 
 impl Search<'_> {
     /// Null if the server has none.
     async fn resource_metadata(&mut self, pointer: Option<&str>) -> Result<Value, DiscoveryError> {
+        let pointer = pointer.filter(|address| Url::parse(address).is_ok_and(|url| self.is_public_or_near(&url)));
         let (origin, path) = origin_and_path(self.server);
         let mut guesses = vec![
             format!("{origin}{RESOURCE}{path}"),
@@ -112,8 +109,8 @@ impl Search<'_> {
             format!("{origin}{RESOURCE}"),
         ];
         guesses.dedup();
-        for address in pointer.into_iter().chain(guesses.iter().map(|guess| &**guess).filter(|at| Some(*at) != pointer))
-        {
+        guesses.retain(|guess| Some(guess.as_str()) != pointer);
+        for address in pointer.into_iter().chain(guesses.iter().map(String::as_str)) {
             let about = self.probe(address).await;
             let unnamed = about["authorization_servers"].is_array().then_some(UNNAMED);
             let Some(resource) = about["resource"].as_str().or(unnamed) else { continue };
@@ -126,26 +123,25 @@ impl Search<'_> {
             if Some(address) == pointer {
                 return Err(mismatch);
             }
-            self.setback = Some(mismatch);
+            self.probe_error = Some(mismatch);
         }
         Ok(Value::Null)
     }
 
-    /// The first of these that has valid metadata.
-    async fn among(&mut self, issuers: &[String]) -> Result<AuthorizationMetadata, DiscoveryError> {
-        self.setback = None;
+    async fn first_valid_issuer(&mut self, issuers: &[String]) -> Result<Metadata, DiscoveryError> {
+        self.probe_error = None;
         for issuer in issuers.iter().take(MAX_ISSUERS) {
-            // Some name the document in place of its issuer.
+            // Some servers give the address of the metadata document in place of the issuer.
             if let Some(metadata) = self.issuer_metadata(issuer.trim_end_matches(OPENID).trim_end_matches(OAUTH)).await
             {
                 return Ok(metadata);
             }
         }
-        Err(self.setback.take().unwrap_or_else(|| DiscoveryError::NoMetadata(excerpt(&issuers[0]))))
+        Err(self.probe_error.take().unwrap_or_else(|| DiscoveryError::NoMetadata(excerpt(&issuers[0]))))
     }
 
     /// Revision 2025-03-26: the metadata is at the server itself, or else the endpoints are at fixed paths there.
-    async fn as_its_own_issuer(&mut self, is_protected: bool) -> Result<AuthorizationMetadata, DiscoveryError> {
+    async fn as_its_own_issuer(&mut self, is_protected: bool) -> Result<Metadata, DiscoveryError> {
         let (origin, path) = origin_and_path(self.server);
         let with_path = (!path.is_empty()).then_some(self.server.as_str());
         for issuer in with_path.into_iter().chain([&*origin]) {
@@ -153,19 +149,13 @@ impl Search<'_> {
                 return Ok(metadata);
             }
         }
-        if let Some(error) = self.setback.take().or((!is_protected).then_some(DiscoveryError::NotProtected)) {
+        if let Some(error) = self.probe_error.take().or((!is_protected).then_some(DiscoveryError::NotProtected)) {
             return Err(error);
         }
-        let mut fixed = AuthorizationMetadata::default();
-        fixed.authorization_endpoint = format!("{origin}/authorize");
-        fixed.token_endpoint = format!("{origin}/token");
-        fixed.registration_endpoint = Some(format!("{origin}/register"));
-        // That revision requires it of every server.
-        fixed.code_challenge_methods_supported = Some(vec!["S256".into()]);
-        Ok(fixed)
+        Ok(Metadata::at_default_paths(&origin))
     }
 
-    async fn issuer_metadata(&mut self, issuer: &str) -> Option<AuthorizationMetadata> {
+    async fn issuer_metadata(&mut self, issuer: &str) -> Option<Metadata> {
         let url = self.admit_issuer(issuer).map_err(|error| self.note(error)).ok()?;
         let (origin, path) = origin_and_path(&url);
         let mut addresses = vec![format!("{origin}{OAUTH}{path}"), format!("{origin}{OPENID}{path}")];
@@ -173,9 +163,7 @@ impl Search<'_> {
             addresses.extend([format!("{origin}{path}{OPENID}"), format!("{origin}{OAUTH}")]);
         }
         for address in addresses {
-            let Ok(metadata) = serde_json::from_value::<AuthorizationMetadata>(self.probe(&address).await) else {
-                continue;
-            };
+            let Some(metadata) = Metadata::read(&self.probe(&address).await) else { continue };
             match metadata.issuer.as_deref() {
                 Some(found) if OAuth::is_same_issuer(found, issuer) => return Some(metadata),
                 found => {
@@ -187,17 +175,21 @@ impl Search<'_> {
         None
     }
 
-    /// A server must not aim us at the addresses of a private network.
     fn admit_issuer(&self, issuer: &str) -> Result<Url, DiscoveryError> {
         let url = self.web.admit(issuer)?;
-        let is_public = matches!(url.host(), Some(Host::Domain(name))
-            if name.trim_end_matches('.').rsplit('.').next() != Some("localhost"));
-        let is_near = url.host() == self.server.host() || (is_loopback(&url) && is_loopback(self.server));
-        if is_public || is_near || self.oauth.issuer.is_some() {
+        if self.is_public_or_near(&url) || self.oauth.issuer.is_some() {
             Ok(url)
         } else {
             Err(DiscoveryError::InternalIssuer(excerpt(issuer)))
         }
+    }
+
+    /// Whether `url` has a public host name or is on the server's own host. A server must not direct us to other
+    /// addresses, which may be those of a private network.
+    fn is_public_or_near(&self, url: &Url) -> bool {
+        let is_public = matches!(url.host(), Some(Host::Domain(name))
+            if name.trim_end_matches('.').rsplit('.').next() != Some("localhost"));
+        is_public || url.host() == self.server.host() || (is_loopback(url) && is_loopback(self.server))
     }
 
     /// The JSON at an address, or null.
@@ -213,20 +205,20 @@ impl Search<'_> {
         Value::Null
     }
 
-    /// Keeps the first setback, unless a later one is the first that the user can mend.
-    fn note(&mut self, setback: DiscoveryError) {
-        let is_mendable = |error: &DiscoveryError| {
+    /// Keeps the first error, unless a later one is the first that the user can fix.
+    fn note(&mut self, error: DiscoveryError) {
+        let is_fixable = |error: &DiscoveryError| {
             matches!(error, DiscoveryError::OtherIssuer { .. } | DiscoveryError::OtherResource(_))
         };
-        if self.setback.as_ref().is_none_or(|first| !is_mendable(first) && is_mendable(&setback)) {
-            self.setback = Some(setback);
+        if self.probe_error.as_ref().is_none_or(|first| !is_fixable(first) && is_fixable(&error)) {
+            self.probe_error = Some(error);
         }
     }
 }
 
 /// The specification refuses metadata that is silent on PKCE. Whoever configures the issuer vouches for it instead.
-fn check_pkce(metadata: &AuthorizationMetadata, oauth: &OAuth) -> Result<(), DiscoveryError> {
-    match &metadata.code_challenge_methods_supported {
+fn check_pkce(metadata: &Metadata, oauth: &OAuth) -> Result<(), DiscoveryError> {
+    match &metadata.pkce_methods {
         Some(methods) if !methods.iter().any(|method| method == "S256") => Err(DiscoveryError::NoPkce),
         None if oauth.issuer.is_none() => {
             Err(DiscoveryError::UnstatedPkce(excerpt(metadata.issuer.as_deref().unwrap_or_default())))

@@ -60,7 +60,7 @@ impl Callback {
 
     async fn accept(&self, runtime: &Runtime) -> io::Result<TcpStream> {
         loop {
-            // A lent descriptor signals only once, so each wait has a copy of its own.
+            // The host's reactor reports a listener as readable only once, so each wait registers a new copy of it.
             runtime.pipe(self.listener.try_clone()?)?.readable().await?;
             match self.listener.accept() {
                 Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::ConnectionAborted) => {}
