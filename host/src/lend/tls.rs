@@ -14,7 +14,8 @@ use rustls_native_certs::load_certs_from_paths;
 
 pub(super) fn client_config(environment: &Environment) -> ClientConfig {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let trust = TrustStore { provider: Arc::clone(&provider), environment: environment.clone(), loaded: Mutex::default() };
+    let trust =
+        TrustStore { provider: Arc::clone(&provider), environment: environment.clone(), loaded: Mutex::default() };
     ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .expect("the provider supports the default versions")
@@ -38,7 +39,8 @@ impl TrustStore {
         let variable = |name| self.environment.var(name).filter(|value| !value.is_empty());
         let resolve = |path: PathBuf| self.environment.folder().join(path);
         let file = variable("SSL_CERT_FILE").map(|file| resolve(file.into()));
-        let folders: Vec<_> = variable("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths).map(resolve).collect();
+        let folders: Vec<_> =
+            variable("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths).map(resolve).collect();
         // macOS has its keychain, and its programs do not follow these variables.
         if cfg!(target_os = "macos") || (file.is_none() && folders.is_empty()) {
             return Ok(Arc::new(rustls_platform_verifier::Verifier::new(provider)?));

@@ -12,7 +12,8 @@ use url::Url;
 use super::values::{Millis, Scalar};
 
 /// The fields in which a number is the text that was typed, as some client ids look like decimals.
-pub const TEXT_FIELDS: [&str; 6] = ["clientId", "clientSecret", "credentialKey", "scope", "scopes", "authorizationParams"];
+pub const TEXT_FIELDS: [&str; 6] =
+    ["clientId", "clientSecret", "credentialKey", "scope", "scopes", "authorizationParams"];
 /// What the flow itself puts into the login page's address, or relies on being absent there.
 const OWN_PARAMS: [&str; 11] = [
     "response_type",

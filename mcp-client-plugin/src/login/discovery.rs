@@ -60,11 +60,7 @@ pub struct Discovered {
 }
 
 /// `server` is the row's URL without its query.
-pub async fn discover(
-    web: &Web,
-    server: &Url,
-    challenge: Option<&Challenge>,
-) -> Result<Discovered, DiscoveryError> {
+pub async fn discover(web: &Web, server: &Url, challenge: Option<&Challenge>) -> Result<Discovered, DiscoveryError> {
     let oauth = &web.oauth;
     let mut search = Search { web, oauth, server, probe_error: None };
     let about = search.resource_metadata(challenge.and_then(|asked| asked.resource_metadata.as_deref())).await?;

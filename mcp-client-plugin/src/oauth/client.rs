@@ -28,7 +28,8 @@ impl Client {
         form: &[(&str, &str)],
     ) -> Result<Value, WebError> {
         let configured = web.oauth.client_secret.as_deref();
-        let configured = configured.filter(|_| web.oauth.client_id.as_ref() == Some(&self.id) && web.oauth.accepts(issuer));
+        let configured =
+            configured.filter(|_| web.oauth.client_id.as_ref() == Some(&self.id) && web.oauth.accepts(issuer));
         let mut form = form.to_vec();
         let mut headers = vec![("content-type", "application/x-www-form-urlencoded")];
         let basic;

@@ -2,13 +2,13 @@
 //!
 //! Anybody may read it at any time, as it is only ever replaced whole. Changing it takes the [`Lock`].
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use cordis_os::files::private_options;
 use host_abi::Runtime;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -105,7 +105,7 @@ impl Store {
         let acquire = async {
             cordis_os::folders::create_private(self.folder())?;
             // A file of its own, as the token file is a new one after each write.
-            let file = private().create(true).truncate(false).open(self.path.with_extension("lock"))?;
+            let file = private_options().create(true).truncate(false).open(self.path.with_extension("lock"))?;
             loop {
                 match file.try_lock() {
                     Ok(()) => return Ok(Lock { store: self.clone(), _file: file }),
@@ -159,7 +159,7 @@ impl Lock {
     fn into_draft(self) -> Result<Arc<Draft>, StoreError> {
         let path = self.store.draft_path();
         // A killed process may have left one.
-        let created = remove_if_present(&path).and_then(|()| private().create_new(true).open(&path));
+        let created = remove_if_present(&path).and_then(|()| private_options().create_new(true).open(&path));
         let file = created.map_err(self.store.cannot("write"))?;
         Ok(Arc::new(Draft { file, lock: self }))
     }
@@ -207,12 +207,6 @@ impl Drop for Draft {
     fn drop(&mut self) {
         let _ = fs::remove_file(self.lock.store.draft_path());
     }
-}
-
-fn private() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.write(true).mode(0o600);
-    options
 }
 
 fn remove_if_present(path: &Path) -> io::Result<()> {

@@ -51,7 +51,8 @@ impl WebError {
     }
 
     pub fn is_local_shortage(&self) -> bool {
-        matches!(self, Self::Failed { cause: ExchangeError::Http(error), .. } if error.is_local_shortage())
+        let Self::Failed { cause: ExchangeError::Http(error), .. } = self else { return false };
+        cordis_os::describes_shortage(&error.to_string())
     }
 }
 

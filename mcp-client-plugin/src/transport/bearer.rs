@@ -85,7 +85,11 @@ impl Bearer<'_> {
     }
 
     /// Fails if a login would help, and passes any other response on.
-    async fn fail_if_login_needed(&self, response: HttpResponse, token: Option<&Arc<Token>>) -> Result<HttpResponse, Failure> {
+    async fn fail_if_login_needed(
+        &self,
+        response: HttpResponse,
+        token: Option<&Arc<Token>>,
+    ) -> Result<HttpResponse, Failure> {
         let header = reply::challenge(&response);
         let bearer = BearerParameters::parse(&header);
         let challenge = bearer.as_ref().map(|bearer| bearer.challenge(self.url)).unwrap_or_default();

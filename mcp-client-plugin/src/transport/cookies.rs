@@ -19,7 +19,8 @@ impl Cookies {
         if response.header("set-cookie").is_none() {
             return;
         }
-        let headers = response.headers().filter(|(name, value)| *name == "set-cookie" && value.len() <= MAX_COOKIE_BYTES);
+        let headers =
+            response.headers().filter(|(name, value)| *name == "set-cookie" && value.len() <= MAX_COOKIE_BYTES);
         let cookies = headers.filter_map(|(_, value)| RawCookie::parse(str::from_utf8(value).ok()?).ok());
         let mut store = self.0.lock();
         let store = store.get_or_insert_default();

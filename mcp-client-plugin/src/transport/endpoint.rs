@@ -45,7 +45,12 @@ pub struct Reached {
 
 impl Endpoint {
     pub fn new(remote: &Remote, runtime: &Runtime, keeper: Option<Arc<Keeper>>) -> Self {
-        Self { runtime: runtime.clone(), sender: Sender::new(remote, runtime), keeper, known_redirects: Mutex::default() }
+        Self {
+            runtime: runtime.clone(),
+            sender: Sender::new(remote, runtime),
+            keeper,
+            known_redirects: Mutex::default(),
+        }
     }
 
     pub fn url(&self) -> &Url {

@@ -83,7 +83,7 @@ impl Sender {
                 }
                 Ok(response)
             }
-            Err(error) if error.is_local_shortage() => Err(Failure::Local(error.to_string())),
+            Err(error) if cordis_os::describes_shortage(&error.to_string()) => Err(Failure::Local(error.to_string())),
             Err(error) => Err(error.into()),
         }
     }
