@@ -7,6 +7,7 @@ pub mod files;
 pub mod folders;
 pub mod process;
 mod shortage;
+pub mod slots;
 pub mod sockets;
 pub mod streams;
 mod system;

@@ -1,0 +1,126 @@
+//! A counting semaphore that all of a user's processes share, and that survives the death of any of them.
+//!
+//! Each slot is a file, which its holder locks with `flock`. Those who wait line up on the lock of one more file. The
+//! first in line sleeps on a named pipe, to which a holder writes when it releases its slot.
+
+mod marker;
+mod slot;
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::stat::Mode;
+use nix::unistd::{geteuid, mkfifo};
+
+use self::slot::FileLock;
+pub use self::slot::Slot;
+use crate::folders::create_private;
+
+/// No variable decides this, because agents start their servers with different parts of the environment left out.
+const PARENT_FOLDER: &str = "/tmp";
+/// How often the first in line looks at the slots without being woken, since a holder that is killed wakes nobody.
+const RECHECK_INTERVAL_MS: u8 = 100;
+
+/// The slots of one shared resource.
+#[derive(Debug, Clone)]
+pub struct Slots {
+    parent: PathBuf,
+    folder: PathBuf,
+    digest: [u8; 32],
+    limit: usize,
+}
+
+impl Slots {
+    /// Processes that pass the same `digest` share the slots. Each uses only the first `limit` of them, so the highest
+    /// limit bounds the total.
+    pub fn new(digest: [u8; 32], limit: usize) -> Self {
+        Self::under(PARENT_FOLDER.as_ref(), digest, limit)
+    }
+
+    fn under(parent: &Path, digest: [u8; 32], limit: usize) -> Self {
+        let folder = parent.join(format!("cordis-mcp-slots-v1-{}", geteuid()));
+        Self { parent: parent.into(), folder, digest, limit }
+    }
+
+    /// The folder of the lock files, for messages.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Takes a slot if one is free and nobody is waiting for it. It does not block.
+    pub fn try_take(&self) -> io::Result<Option<Slot>> {
+        self.prepare_folder()?;
+        match FileLock::try_acquire(&self.file("queue"))? {
+            Some(_first_in_line) => self.take_free_slot(),
+            None => Ok(None),
+        }
+    }
+
+    /// Blocks until it has a slot. Returns `None` once it is first in line and `is_wanted` says no.
+    pub fn take(&self, is_wanted: impl Fn() -> bool) -> io::Result<Option<Slot>> {
+        self.prepare_folder()?;
+        let _first_in_line = FileLock::acquire(&self.file("queue"))?;
+        while is_wanted() {
+            // The pipe is opened before the slots are tried, so that no release is missed. It is opened in each round,
+            // because the folder may have been cleaned.
+            self.prepare_folder()?;
+            let mut wakeups = self.open_wakeups()?;
+            if let Some(slot) = self.take_free_slot()? {
+                return Ok(Some(slot));
+            }
+            match poll(&mut [PollFd::new(wakeups.as_fd(), PollFlags::POLLIN)], RECHECK_INTERVAL_MS) {
+                Ok(0) | Err(Errno::EINTR) => {}
+                Ok(_) => drop(wakeups.read(&mut [0; 256])),
+                Err(errno) => return Err(errno.into()),
+            }
+        }
+        Ok(None)
+    }
+
+    fn take_free_slot(&self) -> io::Result<Option<Slot>> {
+        for index in 0..self.limit {
+            let Some(lock) = FileLock::try_acquire(&self.file(&index.to_string()))? else { continue };
+            let Some(marker) = marker::try_set(&self.parent, &self.digest, index)? else { continue };
+            if let Some(slot) = Slot::claim(lock, marker, self.file("wakeups"))? {
+                return Ok(Some(slot));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Opens the pipe for writing as well, as it would otherwise read as closed while no holder writes to it.
+    fn open_wakeups(&self) -> io::Result<File> {
+        let path = self.file("wakeups");
+        match mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR) {
+            Ok(()) | Err(Errno::EEXIST) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+        File::options().read(true).write(true).custom_flags(nix::libc::O_NONBLOCK).open(path)
+    }
+
+    fn file(&self, extension: &str) -> PathBuf {
+        let (name, _) = self.digest.split_first_chunk().expect("a digest has more than 16 bytes");
+        self.folder.join(format!("{:032x}.{extension}", u128::from_be_bytes(*name)))
+    }
+
+    /// Anybody can create the folder first, so it is used only if it is ours alone.
+    fn prepare_folder(&self) -> io::Result<()> {
+        let metadata = fs::symlink_metadata(&self.folder).or_else(|_| {
+            create_private(&self.folder)?;
+            fs::symlink_metadata(&self.folder)
+        })?;
+        if metadata.is_dir() && metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o077 == 0 {
+            Ok(())
+        } else {
+            Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is not a folder of this user alone; remove it"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
