@@ -1,4 +1,4 @@
-//! When to try again. Pure: time is an input.
+//! How long to wait before trying again. It reads no clock.
 
 use std::time::Duration;
 
@@ -24,7 +24,12 @@ impl Backoff {
         self.attempts = 0;
     }
 
-    /// The delay before the next attempt, after one that held for `uptime`.
+    /// The delay before the next attempt, after one that failed at once.
+    pub fn next_delay(&mut self) -> Duration {
+        self.after(Duration::ZERO)
+    }
+
+    /// The delay before the next attempt, after one that worked for `uptime`.
     pub fn after(&mut self, uptime: Duration) -> Duration {
         if uptime >= self.ceiling {
             self.reset();

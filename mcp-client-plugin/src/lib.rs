@@ -12,6 +12,8 @@ mod login;
 mod naming;
 mod negotiated;
 mod oauth;
+mod output_schema;
+mod paging;
 mod process;
 mod projection;
 mod quirks;
@@ -19,6 +21,7 @@ mod resources;
 mod server_log;
 mod session;
 mod supervisor;
+mod tool;
 mod transport;
 
 use host_abi::{Caller, Config, Error, Inspection, Plugin, Row, Runtime, State, Status};

@@ -1,4 +1,4 @@
-//! What a model or a person reads of a result. No block vanishes without a line, and no base64 shows.
+//! What a model or a person reads of a result. Each block gives at least one line, and base64 data is never shown.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -16,6 +16,15 @@ pub struct ToolResult(pub Message);
 impl ToolResult {
     pub fn reports_failure(&self) -> bool {
         self.0.field(Field::IsError) == Some("true")
+    }
+
+    /// The projection for a reader that takes no images.
+    pub fn text(&self) -> String {
+        match self.project(None).first() {
+            // Without images, all blocks are joined into one.
+            Some(Block::Text { text }) => text.to_string(),
+            _ => String::new(),
+        }
     }
 }
 
@@ -105,7 +114,7 @@ impl<'a> Members<'a> {
     }
 }
 
-/// A text or a block in place of the list counts as its only item.
+/// If `content` is a text or a single block instead of a list, it counts as the list's only item.
 fn read_content(content: &str) -> Vec<Part<'_>> {
     let (mut parts, mut cursor) = (Vec::new(), Cursor::new(content));
     let mut read_block = |cursor: &mut _| Members::read(cursor).map(|block| parts.push(describe(block)));
@@ -151,7 +160,7 @@ fn shortened(text: &str, limit: usize) -> String {
     kept.replace(['\n', '\r'], " ") + if kept.len() < text.len() { "..." } else { "" }
 }
 
-/// A URI whole, as a cut one leads nowhere; but a `data:` URI without its data.
+/// A URI is shown whole, as a shortened one cannot be followed. Only a `data:` URI loses its data.
 fn address(json: Option<&str>) -> Option<String> {
     let text = json::unquote(json?)?;
     let is_inline = text.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("data:"));

@@ -1,36 +1,58 @@
 //! The two tools that `resources: true` adds, so that a resource link can be followed.
 
-use host_abi::Caller;
 use mcp_wire::protocol::method;
 use mcp_wire::{Message, encode, json};
 use serde_json::json;
 
-use crate::bridge::Action;
 use crate::failure::Failure;
 use crate::session::{Request, Session};
 
-/// The raw name, the other fields and the action of each.
-pub fn tools() -> [(String, String, Action); 2] {
-    let list = json!({
-        "description": "List this server's resources, one page at a time.",
-        "inputSchema": {"type": "object", "properties": {"cursor": {"type": "string", "description": "The nextCursor of the page before."}}},
-        "annotations": {"readOnlyHint": true},
-    });
-    let read = json!({
-        "description": "Read one of this server's resources, such as a resource link in a tool's result.",
-        "inputSchema": {"type": "object", "properties": {"uri": {"type": "string", "description": "The resource's URI."}}, "required": ["uri"]},
-        "annotations": {"readOnlyHint": true},
-    });
-    [
-        ("list_resources".into(), list.to_string(), Action::ListResources),
-        ("read_resource".into(), read.to_string(), Action::ReadResource),
-    ]
+#[derive(Clone, Copy)]
+pub enum ResourceTool {
+    List,
+    Read,
 }
 
-pub async fn list(session: &Session, arguments: &str) -> Result<Message, Failure> {
+impl ResourceTool {
+    pub const ALL: [Self; 2] = [Self::List, Self::Read];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::List => "list_resources",
+            Self::Read => "read_resource",
+        }
+    }
+
+    /// The tool's definition without its name.
+    pub fn fields(self) -> String {
+        let (description, schema) = match self {
+            Self::List => {
+                let cursor = json!({"type": "string", "description": "The nextCursor of the page before."});
+                let schema = json!({"type": "object", "properties": {"cursor": cursor}});
+                ("List this server's resources, one page at a time.", schema)
+            }
+            Self::Read => {
+                let uri = json!({"type": "string", "description": "The resource's URI."});
+                let schema = json!({"type": "object", "properties": {"uri": uri}, "required": ["uri"]});
+                ("Read one of this server's resources, such as a resource link in a tool's result.", schema)
+            }
+        };
+        json!({"description": description, "inputSchema": schema, "annotations": {"readOnlyHint": true}}).to_string()
+    }
+
+    /// `base` carries the caller and the reservation.
+    pub async fn call(self, session: &Session, arguments: &str, base: Request<'_>) -> Result<Message, Failure> {
+        match self {
+            Self::List => list(session, arguments, base).await,
+            Self::Read => read(session, arguments, base).await,
+        }
+    }
+}
+
+async fn list(session: &Session, arguments: &str, base: Request<'_>) -> Result<Message, Failure> {
     let members = json::members(arguments, ["cursor"])[0].map(|cursor| [r#""cursor":"#, cursor]);
     let members = members.as_ref().map_or(&[][..], |members| members);
-    let page = session.request(Request { method: method::LIST_RESOURCES, members, ..Request::default() }).await?;
+    let page = session.request(Request { method: method::LIST_RESOURCES, members, caller: None, ..base }).await?;
     as_tool_result(&[
         r#"{"content":[{"type":"text","text":"#,
         &json::quote(page.body()),
@@ -40,7 +62,7 @@ pub async fn list(session: &Session, arguments: &str) -> Result<Message, Failure
     ])
 }
 
-pub async fn read(session: &Session, arguments: &str, caller: &Caller) -> Result<Message, Failure> {
+async fn read(session: &Session, arguments: &str, base: Request<'_>) -> Result<Message, Failure> {
     let uri = json::members(arguments, ["uri"])[0]
         .and_then(json::unquote)
         .ok_or_else(|| Failure::Invalid("the argument `uri` is required, as text".into()))?;
@@ -48,8 +70,7 @@ pub async fn read(session: &Session, arguments: &str, caller: &Caller) -> Result
         method: method::READ_RESOURCE,
         members: &[r#""uri":"#, &json::quote(&uri)],
         subject: Some(&uri),
-        caller: Some(caller),
-        ..Request::default()
+        ..base
     };
     let result = session.complete(request).await?;
     let mut pieces = vec![r#"{"content":["#];

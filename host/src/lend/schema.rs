@@ -1,3 +1,5 @@
+//! The JSON Schema validator that the host lends to plugins.
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
@@ -11,8 +13,8 @@ use serde_json::{Value, json};
 const UNIONS: [&str; 2] = ["anyOf", "oneOf"];
 
 pub(super) fn compile(source: &str) -> Result<raw::SchemaRef, String> {
-    let judge = guarded(|| build(source, |_| {}))?;
-    Ok(raw::SchemaRef::from_value(Schema { judge, source: source.into(), locator: OnceLock::new() }, TD_Opaque))
+    let validator = catching_panics(|| build(source, |_| {}))?;
+    Ok(raw::SchemaRef::from_value(Schema { validator, source: source.into(), locator: OnceLock::new() }, TD_Opaque))
 }
 
 /// The validator is built without the features that fetch files or URLs.
@@ -24,24 +26,25 @@ fn build(source: &str, adapt: impl FnOnce(&mut Value)) -> Result<Validator<JsonT
 }
 
 struct Schema {
-    judge: Validator<JsonText>,
+    validator: Validator<JsonText>,
     source: String,
-    /// Finds where a value is wrong. The judge would explain each branch of each union on the way, and in a recursive
+    /// Finds where a value is wrong. The validator would explain each branch of each union on the way, and in a recursive
     /// schema that takes time and memory which multiply with each level of the value.
     locator: OnceLock<Option<Validator<JsonText>>>,
 }
 
 impl raw::SchemaApi for Schema {
     fn check(&self, json: RStr<'_>) -> raw::Outcome<()> {
-        let checked = guarded(|| {
-            // Valid JSON can be past the validator's reach, as 1e999 is. That is no mismatch.
-            let Ok(document) = JsonText::parse(json.as_bytes()) else { return Ok(()) };
-            if self.judge.is_valid(document.root()) {
+        let checked = catching_panics(|| {
+            // Valid JSON can be beyond the validator's limits, as 1e999 is. What has not been checked must not pass.
+            let document = JsonText::parse(json.as_bytes())
+                .map_err(|error| format!("at the top: the value cannot be checked: {error}"))?;
+            if self.validator.is_valid(document.root()) {
                 return Ok(());
             }
-            let has_conditions = !matches!(self.judge.draft(), Draft::Draft4 | Draft::Draft6);
+            let has_conditions = !matches!(self.validator.draft(), Draft::Draft4 | Draft::Draft6);
             let locator =
-                self.locator.get_or_init(|| build(&self.source, |schema| seal_branches(schema, has_conditions)).ok());
+                self.locator.get_or_init(|| build(&self.source, |schema| silence_branches(schema, has_conditions)).ok());
             let error = locator.as_ref().and_then(|locator| locator.validate(document.root()).err());
             let error = error.ok_or("at the top")?;
             let path = error.instance_path().as_str();
@@ -52,14 +55,19 @@ impl raw::SchemaApi for Schema {
 }
 
 /// Wraps each branch of a union in a schema that means the same, but gives no reasons.
-fn seal_branches(schema: &mut Value, has_conditions: bool) {
+fn silence_branches(schema: &mut Value, has_conditions: bool) {
     let members = match schema {
         Value::Object(members) => members,
-        Value::Array(items) => return items.iter_mut().for_each(|item| seal_branches(item, has_conditions)),
+        Value::Array(items) => {
+            for item in items {
+                silence_branches(item, has_conditions);
+            }
+            return;
+        }
         _ => return,
     };
     for (key, member) in members {
-        seal_branches(member, has_conditions);
+        silence_branches(member, has_conditions);
         match member {
             Value::Array(branches) if UNIONS.contains(&key.as_str()) => {
                 for branch in branches {
@@ -71,6 +79,7 @@ fn seal_branches(schema: &mut Value, has_conditions: bool) {
                     };
                 }
             }
+            // A pointer into a branch must now pass through its wrapper.
             Value::String(pointer) if key == "$ref" => {
                 let mut steps: Vec<_> = pointer.split('/').map(String::from).collect();
                 for at in 1..steps.len() {
@@ -86,6 +95,6 @@ fn seal_branches(schema: &mut Value, has_conditions: bool) {
 }
 
 /// Schemas come from servers, and a panic over one must not cross the ABI.
-fn guarded<T>(work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+fn catching_panics<T>(work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err("the schema validator failed".into()))
 }

@@ -1,71 +1,97 @@
+//! What a row's calls and its supervisor share. It outlasts connections and tool lists.
+
+use std::collections::HashSet;
+use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 use std::time::Duration;
 
 use host_abi::Runtime;
-use tokio::sync::{Notify, Semaphore, SemaphorePermit, watch};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
 
 use super::burst::Burst;
+use super::freshness::Freshness;
+use super::health::Health;
+use super::limit::{CallLimit, Permit};
 use crate::config::{Settings, Target};
+use crate::excerpt::excerpt;
 use crate::failure::Failure;
+use crate::output_schema::Obstacle;
 use crate::session::Session;
 
-/// A call that gets its turn with less time left than this is not sent. Calls that were queued together expire
-/// together, and would otherwise all reach the server in their last moment.
-const LAST_MOMENT: Duration = Duration::from_millis(50);
+/// A call that gets its permit with less time left than this is not sent. Calls that were queued together expire
+/// together, and would otherwise all reach the server just before they time out.
+const MIN_TIME_LEFT: Duration = Duration::from_millis(50);
 
-/// What outlasts a server's connections and generations.
 pub struct Server {
     pub settings: Arc<Settings>,
     pub runtime: Runtime,
     /// The connection that takes calls, or why there is none. Each attempt to connect ends by setting it.
-    pub current: watch::Sender<Result<Arc<Session>, Failure>>,
-    /// Signals that a call waits for the next attempt.
-    pub demand: Notify,
-    turns: Option<Semaphore>,
+    pub connection: watch::Sender<Result<Arc<Session>, Failure>>,
+    /// Signals that a call waits for the next attempt to connect.
+    pub connection_wanted: Notify,
+    pub health: Health,
+    pub freshness: Freshness,
+    pub limit: Option<CallLimit>,
     pub(super) burst: Burst,
+    /// The tools whose results have gone unchecked, with the kind of cause, so that each is warned of once.
+    unchecked: Mutex<HashSet<(String, Discriminant<Obstacle>)>>,
 }
 
 impl Server {
     pub fn new(settings: Settings, runtime: &Runtime) -> Self {
         Self {
-            turns: settings.max_concurrent_calls.map(Semaphore::new),
+            limit: settings.max_concurrent_calls.map(|limit| CallLimit::new(&settings.target, limit)),
             settings: Arc::new(settings),
             runtime: runtime.clone(),
-            current: watch::Sender::new(Err(Failure::Lost("it has not connected yet".into()))),
-            demand: Notify::new(),
+            connection: watch::Sender::new(Err(Failure::Lost("it has not connected yet".into()))),
+            connection_wanted: Notify::new(),
+            health: Health::default(),
+            freshness: Freshness::default(),
             burst: Burst::default(),
+            unchecked: Mutex::default(),
         }
     }
 
-    pub(super) async fn turn(&self) -> Result<Option<SemaphorePermit<'_>>, Failure> {
-        let Some(turns) = &self.turns else { return Ok(None) };
-        let (queued_at, limit) = (self.runtime.now(), self.settings.call_timeout);
-        let turn = turns.acquire().await.ok();
-        if self.runtime.now() - queued_at > limit - LAST_MOMENT.min(limit / 10) {
-            return Err(Failure::NoTurn(limit));
+    /// Waits until `maxConcurrentCalls` allows one more call. `None` for a row without that limit.
+    pub(super) async fn permit(&self) -> Result<Option<Arc<Permit>>, Failure> {
+        let Some(limit) = &self.limit else { return Ok(None) };
+        let timeout = self.settings.call_timeout;
+        let longest_wait = timeout - MIN_TIME_LEFT.min(timeout / 10);
+        let queued_at = self.runtime.now();
+        // Boxed, so that it does not enlarge the future of a call without a limit.
+        match Box::pin(self.runtime.timeout(longest_wait, limit.acquire())).await {
+            Ok(permit) if self.runtime.now() - queued_at <= longest_wait => Ok(Some(Arc::new(permit?))),
+            _ => Err(Failure::NoTurn(timeout)),
         }
-        Ok(turn)
     }
 
     pub(super) async fn session(&self) -> Result<Arc<Session>, Failure> {
-        let current = self.current.borrow().clone();
-        if current.is_err() && self.reconnects_on_demand() { Box::pin(self.successor(None)).await } else { current }
+        let current = self.connection.borrow().clone();
+        if current.is_err() && self.reconnects_on_demand() { Box::pin(self.next_session(None)).await } else { current }
     }
 
-    /// An event stream is cut by any proxy's timeout, while its server is up and costs nothing to reach again.
+    /// A proxy's timeout often cuts an event stream while its server is up, so a call reconnects without a delay.
     pub(super) fn reconnects_on_demand(&self) -> bool {
         matches!(self.settings.target, Target::Sse(_)) && self.settings.reconnect.enabled
     }
 
-    /// The connection after the one that is `gone`. If there is none yet, the outcome of one attempt, made at once.
-    pub(super) async fn successor(&self, gone: Option<&Arc<Session>>) -> Result<Arc<Session>, Failure> {
-        let mut current = self.current.subscribe();
-        let is_gone = |session: &Arc<Session>| gone.is_some_and(|gone| Arc::ptr_eq(gone, session));
-        let moved_on = current.wait_for(|current| !current.as_ref().is_ok_and(is_gone)).await;
-        if moved_on.is_ok_and(|current| matches!(*current, Err(Failure::Lost(_)))) {
-            self.demand.notify_one();
-            let _ = current.changed().await;
+    /// The connection that replaces the `lost` one. If there is none yet, the outcome of one attempt, made at once.
+    pub(super) async fn next_session(&self, lost: Option<&Arc<Session>>) -> Result<Arc<Session>, Failure> {
+        let mut connection = self.connection.subscribe();
+        let is_lost = |session: &Arc<Session>| lost.is_some_and(|lost| Arc::ptr_eq(lost, session));
+        let replacement = connection.wait_for(|current| !current.as_ref().is_ok_and(is_lost)).await;
+        if replacement.is_ok_and(|current| matches!(*current, Err(Failure::Lost(_)))) {
+            self.connection_wanted.notify_one();
+            let _ = connection.changed().await;
         }
-        current.borrow().clone()
+        connection.borrow().clone()
+    }
+
+    pub(super) fn warn_of_unchecked_result(&self, tool: &str, obstacle: &Obstacle) {
+        if self.unchecked.lock().insert((tool.into(), discriminant(obstacle))) {
+            let name = &self.settings.server_name;
+            tracing::warn!("{name}: a result of {} is not checked against its outputSchema: {obstacle}", excerpt(tool));
+        }
     }
 }

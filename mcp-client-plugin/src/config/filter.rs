@@ -1,3 +1,5 @@
+//! `includeTools` and `excludeTools`.
+
 use host_abi::Fault;
 use mcp_wire::protocol::NAME_PREFIX;
 
@@ -14,16 +16,16 @@ pub struct Names<'a> {
     pub public: &'a str,
 }
 
-pub struct Pattern {
+struct Pattern {
     /// Its field and its text, for a warning.
-    pub origin: String,
+    origin: String,
     glob: String,
-    /// An exclusion may also spell out a name as `tools` or `serve` show it: to leave that idle would offer the tool.
+    /// An exclusion also matches the exact name that `tools` or `serve` show, or else a copied name would exclude nothing.
     takes_public_name: bool,
 }
 
 impl Pattern {
-    pub fn matches(&self, Names { raw, public }: Names<'_>) -> bool {
+    fn matches(&self, Names { raw, public }: Names<'_>) -> bool {
         let is_public_name = || public == self.glob || public.strip_prefix(NAME_PREFIX) == Some(&self.glob);
         fast_glob::glob_match(&self.glob, without_slashes(raw)) || (self.takes_public_name && is_public_name())
     }
@@ -52,17 +54,51 @@ impl Filter {
         })
     }
 
-    pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+    pub fn start_selection(&self) -> Selection<'_> {
+        Selection { filter: self, has_matched: vec![false; self.patterns().count()] }
+    }
+
+    fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.include.iter().flatten().chain(&self.exclude)
     }
+}
 
-    pub fn excludes(&self, names: Names<'_>) -> bool {
-        self.exclude.iter().any(|pattern| pattern.matches(names))
+/// Applies a filter to the tools of one list, and remembers which patterns have matched.
+pub struct Selection<'a> {
+    filter: &'a Filter,
+    /// One for each pattern, those of `includeTools` first.
+    has_matched: Vec<bool>,
+}
+
+pub struct Verdict {
+    is_included: bool,
+    pub is_excluded: bool,
+}
+
+impl Verdict {
+    pub fn is_offered(&self) -> bool {
+        self.is_included && !self.is_excluded
+    }
+}
+
+impl Selection<'_> {
+    pub fn judge(&mut self, names: Names<'_>) -> Verdict {
+        let inclusions = self.filter.include.as_ref().map_or(0, Vec::len);
+        let mut verdict = Verdict { is_included: self.filter.include.is_none(), is_excluded: false };
+        for (index, _) in self.filter.patterns().enumerate().filter(|(_, pattern)| pattern.matches(names)) {
+            self.has_matched[index] = true;
+            if index < inclusions {
+                verdict.is_included = true;
+            } else {
+                verdict.is_excluded = true;
+            }
+        }
+        verdict
     }
 
-    pub fn admits(&self, names: Names<'_>) -> bool {
-        let is_included = |patterns: &Vec<Pattern>| patterns.iter().any(|pattern| pattern.matches(names));
-        self.include.as_ref().is_none_or(is_included) && !self.excludes(names)
+    pub fn unmatched_patterns(&self) -> Vec<String> {
+        let patterns = self.filter.patterns().zip(&self.has_matched);
+        patterns.filter(|(_, has_matched)| !**has_matched).map(|(pattern, _)| pattern.origin.clone()).collect()
     }
 }
 
@@ -74,7 +110,9 @@ mod tests {
     fn admitted<const N: usize>(include: Option<&[&str]>, exclude: &[&str], tools: [&str; N]) -> [bool; N] {
         let owned = |globs: &[&str]| globs.iter().map(ToString::to_string).collect();
         let filter = Filter::new(include.map(owned), owned(exclude)).unwrap();
-        tools.map(|raw| filter.admits(Names { raw, public: &naming::public_name("s", raw) }))
+        tools.map(|raw| {
+            filter.start_selection().judge(Names { raw, public: &naming::public_name("s", raw) }).is_offered()
+        })
     }
 
     #[test]

@@ -15,7 +15,7 @@ use host_abi::{Config, Fault};
 
 use self::fields::{Fields, MIN_SUMMARY_LENGTH};
 pub use self::fields::{Protocol, Reconnect, schema};
-pub use self::filter::{Filter, Names};
+pub use self::filter::{Filter, Names, Selection};
 pub use self::oauth::{CallbackHost, OAuth, is_scope};
 pub use self::secrets::find_secrets;
 use self::target::basic_credentials;

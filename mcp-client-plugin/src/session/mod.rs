@@ -51,7 +51,7 @@ pub struct Request<'a> {
 pub struct Session {
     pub settings: Arc<Settings>,
     pub inbox: Arc<Inbox>,
-    runtime: Runtime,
+    pub runtime: Runtime,
     link: Link,
     terms: watch::Sender<Arc<NegotiatedSession>>,
     /// Those of a handshake that is under way, which may have opened a session already.

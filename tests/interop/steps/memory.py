@@ -119,6 +119,45 @@ def step_reference_chat(scene: Scene) -> None:
     check_three_steps(scene, REFERENCE)
 
 
+def step_reference_two_gateways(scene: Scene) -> None:
+    """Two agents write at once to a server that loses overlapping writes."""
+    scene.use_npm(REFERENCE_PACKAGE)
+    names = {agent: [f"{agent}-{number}" for number in range(100)] for agent in ["first", "second"]}
+    gateways = {}
+
+    def send(agent: str, message: Json) -> None:
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=gateways[agent].stdin, flush=True)
+
+    def next_result(agent: str) -> Json:
+        messages = map(json.loads, gateways[agent].stdout or [])
+        result: Json = next(message for message in messages if "id" in message)["result"]
+        return result
+
+    for agent in names:
+        # As with real agents, the folder and the inherited variables differ.
+        folder = scene.dir / agent
+        folder.mkdir()
+        env = scene.env | {"XDG_RUNTIME_DIR": str(folder), "TMPDIR": str(folder)}
+        serve: list[Word] = [kit.product(), "--patch", REFERENCE.overlay, "serve"]
+        gateways[agent] = scene.start(*serve, cwd=folder, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": agent, "version": "1"}}
+        send(agent, {"id": "hello", "method": "initialize", "params": hello})
+        next_result(agent)
+        send(agent, {"method": "notifications/initialized"})
+        send(agent, {"id": "list", "method": "tools/list"})
+        assert next_result(agent)["tools"]
+    for number in range(100):
+        for agent in names:
+            entity = {"name": names[agent][number], "entityType": "note", "observations": []}
+            params = {"name": "reference_memory__create_entities", "arguments": {"entities": [entity]}}
+            send(agent, {"id": number, "method": "tools/call", "params": params})
+    results = [next_result(agent) for agent in names for _ in names[agent]]
+    assert not [result for result in results if result.get("isError")], results
+    lines = (scene.dir / ".dsh-mcp-reference-memory.jsonl").read_text().splitlines()
+    stored = sorted(json.loads(line)["name"] for line in lines)
+    assert stored == sorted(names["first"] + names["second"]), f"{len(stored)} of 200 are stored"
+
+
 # Runs a command as nobody, with a read-only home and a temporary folder that executes nothing. The programs are
 # mounted in the working folder, since nobody may not be able to reach the cache.
 CONFINED = """

@@ -4,10 +4,12 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use cordis_mcp::{Arguments, Host, RowState, RowStatus};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::json;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::kit::{calls_of, fails, shown};
+use super::kit::{calls_of, fails, process_state, shown};
 use crate::support::{PATIENCE, Scene};
 
 struct Paused {
@@ -62,6 +64,19 @@ impl Paused {
         self.until("the crash is seen", |row| row.state != RowState::Ready).await
     }
 
+    /// Stops the server's process, and lets three calls time out.
+    async fn freeze_and_time_out(&self, pid: u32) {
+        signal(pid, Signal::SIGSTOP);
+        self.until("it has stopped", |_| process_state(pid) == Some('T')).await;
+        for _ in 0..3 {
+            let call = self.begin("echo", "{}");
+            pass(0).await;
+            pass(60_000).await;
+            fails(call.await.unwrap(), "toolCallTimeoutMs");
+            pass(0).await;
+        }
+    }
+
     fn starts(&self) -> usize {
         self.scene.journal("s", "start").len()
     }
@@ -70,6 +85,10 @@ impl Paused {
         drop(self.brake);
         self.host.shutdown().await;
     }
+}
+
+fn signal(pid: u32, signal: Signal) {
+    kill(Pid::from_raw(pid.cast_signed()), signal).unwrap();
 }
 
 /// Moves the clock, and lets what is due run.
@@ -148,6 +167,41 @@ async fn a_call_gets_a_minute() {
     assert!(!call.is_finished());
     pass(1).await;
     fails(call.await.unwrap(), "toolCallTimeoutMs");
+    paused.end().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_has_answered_a_ping_and_then_hangs_is_restarted() {
+    let paused = Paused::start(&[]).await;
+    let pid = paused.until_ready().await.pid.unwrap();
+    paused.begin("echo", "{}").await.unwrap().unwrap();
+    pass(0).await;
+    pass(5_000).await;
+    paused.until("it is pinged", |_| paused.scene.journal("s", "ping").len() == 1).await;
+    // The server answers in order, so its answer to the ping has been read after this.
+    paused.begin("echo", "{}").await.unwrap().unwrap();
+    paused.freeze_and_time_out(pid).await;
+    pass(9_999).await;
+    assert_eq!(paused.host.status()[0].state, RowState::Ready);
+    pass(1).await;
+    let row = paused.until("the hang is seen", |row| row.state == RowState::Retrying).await;
+    assert!(row.error.unwrap().contains("ping"));
+    signal(pid, Signal::SIGCONT);
+    pass(500).await;
+    assert_ne!(paused.until_ready().await.pid, Some(pid));
+    paused.end().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_has_never_answered_a_ping_is_left_running() {
+    let paused = Paused::start(&[]).await;
+    let pid = paused.until_ready().await.pid.unwrap();
+    paused.freeze_and_time_out(pid).await;
+    for _ in 0..6 {
+        pass(10_000).await;
+    }
+    signal(pid, Signal::SIGCONT);
+    assert_eq!(paused.begin("pid", "{}").await.unwrap(), Ok(pid.to_string()));
     paused.end().await;
 }
 

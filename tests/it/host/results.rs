@@ -6,7 +6,7 @@ use cordis_mcp::{Arguments, Listener, Output, Route};
 use serde_json::json;
 
 use super::kit::{Live, fails, mentions};
-use crate::support::Scene;
+use crate::support::{Running, Scene, logged};
 
 /// The output of a call that the server answers with exactly this result.
 pub fn replied(live: &Live, result: impl ToString) -> Output {
@@ -88,6 +88,32 @@ fn an_output_schema_is_enforced_on_successes_if_it_compiles_offline() {
     fails(call("typed", wrong), "/celsius");
     fails(call("typed", r#"{"content":[]}"#), "structuredContent");
     assert!(call("nonsense", wrong).is_ok() && call("elsewhere", wrong).is_ok());
+}
+
+#[test]
+fn a_result_beyond_the_validators_limits_is_still_checked_or_warned_of_once() {
+    let properties = json!({"n": {"type": "number", "minimum": 0}, "s": {"type": "string"}});
+    let defined = json!([
+        {"name": "typed", "outputSchema": {"properties": properties}},
+        {"name": "foreign", "outputSchema": {"$schema": "urn:example:dialect"}},
+    ]);
+    let scene = Scene::new();
+    scene.configure([scene.row("s", &["--define", &defined.to_string()], json!({}))]);
+    let _host = Running::serve(&scene, &[]);
+    let call = |tool: &str, structured: &str| {
+        let arguments = json!({"raw": format!(r#"{{"structuredContent":{structured}}}"#)}).to_string();
+        scene.run(&["call", "--attach", &format!("mcp__s__{tool}"), &arguments])
+    };
+    call("typed", r#"{"n":1e999,"s":"\ud83d"}"#).exits(0);
+    call("typed", r#"{"n":-1e999}"#).exits(1).says("/n");
+    call("typed", r#"{"n":"\ud83d"}"#).exits(1).says("/n");
+    for _ in 0..2 {
+        call("typed", &format!("{}{}", "[".repeat(130), "]".repeat(130))).exits(0);
+        call("foreign", "{}").exits(0);
+    }
+    mentions(logged(&scene, "result of typed"), "127 levels");
+    mentions(logged(&scene, "result of foreign"), "urn:example:dialect");
+    assert_eq!(std::fs::read_to_string(scene.path("serve.log")).unwrap().matches("is not checked").count(), 2);
 }
 
 #[test]

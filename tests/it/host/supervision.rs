@@ -98,20 +98,6 @@ fn a_slow_call_holds_up_no_other() {
 }
 
 #[test]
-fn calls_queue_behind_a_concurrency_limit_and_a_cancelled_one_frees_its_turn() {
-    let scene = Scene::new();
-    let live = Live::single(&scene, &[], json!({"maxConcurrentCalls": 1}));
-    let slow = live.begin("mcp__s__sleep", json!({"ms": 600_000}));
-    eventually("the call arrives", || calls_of(&scene, "s", "sleep") == 1);
-    let queued = live.begin("mcp__s__echo", json!({"text": "next"}));
-    // A round trip that needs no turn.
-    assert!(live.wait(live.reload()).unwrap().is_empty());
-    assert!(calls_of(&scene, "s", "echo") == 0 && !queued.is_finished());
-    slow.abort();
-    assert_eq!(live.end(queued).unwrap(), "next");
-}
-
-#[test]
 fn a_call_that_times_out_is_dropped_or_meets_a_shutdown_is_cancelled_at_the_server() {
     for way in ["timeout", "drop", "shutdown"] {
         let scene = Scene::new();

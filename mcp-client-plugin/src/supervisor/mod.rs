@@ -1,0 +1,188 @@
+//! Keeps one server connected and its tools current, for as long as its row lives.
+
+mod liveness;
+mod login;
+mod retry;
+mod status;
+mod tools;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join;
+use host_abi::{Row, State};
+
+use self::liveness::Liveness;
+use self::login::LoginWait;
+use self::retry::{Decision, RetryPolicy};
+use self::status::Reporter;
+use self::tools::{Fetcher, Publisher};
+use crate::bridge::Server;
+use crate::config::Settings;
+use crate::failure::Failure;
+use crate::session::Session;
+
+pub async fn supervise(settings: Settings, row: Row) {
+    for name in settings.target.unexpanded() {
+        let advice = "write !!js process.env.NAME to read a variable";
+        tracing::warn!("{}: the `${{...}}` in {name} is passed on as text; {advice}", settings.server_name);
+    }
+    let server = Arc::new(Server::new(settings, row.runtime()));
+    let reporter = Reporter::new(row.clone());
+    let mut supervisor = Supervisor {
+        row: &row,
+        server: &server,
+        reporter: &reporter,
+        publisher: Publisher::new(&row, &server, &reporter),
+        login: LoginWait::new(&server),
+        liveness: Liveness::default(),
+        session: None,
+    };
+    tokio::select! {
+        biased;
+        () = row.stopping() => {}
+        () = supervisor.keep_connected() => {}
+    }
+    if let Some(limit) = &server.limit {
+        limit.stop();
+    }
+    supervisor.close().await;
+    if let Some(keeper) = supervisor.login.keeper {
+        keeper.settle().await;
+    }
+}
+
+struct Supervisor<'a> {
+    row: &'a Row,
+    server: &'a Server,
+    reporter: &'a Reporter,
+    publisher: Publisher<'a>,
+    login: LoginWait,
+    liveness: Liveness,
+    /// The connection that is being made, used or closed.
+    session: Option<Arc<Session>>,
+}
+
+impl Supervisor<'_> {
+    async fn close(&mut self) {
+        if let Some(session) = &self.session {
+            session.close().await;
+        }
+        self.session = None;
+    }
+
+    /// Returns when there will be no further attempt.
+    async fn keep_connected(&mut self) {
+        let Server { settings, runtime, connection, freshness, .. } = self.server;
+        let name = &settings.server_name;
+        let max_attempts = settings.reconnect.max_attempts;
+        let mut policy = RetryPolicy::new(settings);
+        loop {
+            let mut connected_at = None;
+            let Err(cause) = Box::pin(self.run_connection(&mut connected_at)).await;
+            let uptime = connected_at.map_or(Duration::ZERO, |connected_at| runtime.now() - connected_at);
+            freshness.suspend();
+            connection.send_modify(|connection| *connection = Err(failure_of_calls(&cause)));
+            self.reporter.edit(|status| {
+                status.pid = None;
+                status.protocol = None;
+            });
+            if let Failure::LoginNeeded(need) = &cause {
+                self.close().await;
+                self.login.wait(need, self.server, self.reporter).await;
+                continue;
+            }
+            match policy.after(&cause, uptime) {
+                Decision::Retry(delay, attempt) => {
+                    tracing::warn!("{name}: {cause}; attempt {attempt} of {max_attempts} in {} ms", delay.as_millis());
+                    self.restart_after(delay, &cause).await;
+                }
+                Decision::KeepTrying(delay) => {
+                    tracing::warn!("{name}: {cause}; trying again every {} ms", delay.as_millis());
+                    self.restart_after(delay, &cause).await;
+                }
+                Decision::Postpone(delay) => {
+                    tracing::warn!("{name}: {cause}; trying again in {} ms", delay.as_millis());
+                    let pause = runtime.sleep(delay);
+                    self.reporter.report(State::Retrying, Some(&cause), Some(delay));
+                    join(self.close(), pause).await;
+                }
+                Decision::GiveUp => {
+                    tracing::error!(
+                        "{name}: {cause}; giving up after {max_attempts} restarts in a row, until its row is reloaded"
+                    );
+                    self.row.withdraw();
+                    return self.reporter.report(State::Failed, Some(&cause), None);
+                }
+                Decision::StayDown => {
+                    tracing::error!("{name}: {cause}; reconnect is off, so it stays down until its row is reloaded");
+                    return self.reporter.report(State::Failed, Some(&cause), None);
+                }
+            }
+        }
+    }
+
+    /// Closes the connection and waits for `delay`, or until a call asks for a connection.
+    async fn restart_after(&mut self, delay: Duration, cause: &Failure) {
+        let pause = self.server.runtime.timeout(delay, self.server.connection_wanted.notified());
+        self.reporter.report(State::Retrying, Some(cause), Some(delay));
+        let _ = join(self.close(), pause).await;
+        self.reporter.edit(|status| status.restarts += 1);
+    }
+
+    /// Connects, serves the connection, and returns why it has ended.
+    async fn run_connection(&mut self, connected_at: &mut Option<Duration>) -> Result<Infallible, Failure> {
+        let Server { settings, runtime, connection, health, .. } = self.server;
+        let session = Session::open(settings, runtime, self.login.keeper.clone())?;
+        self.session = Some(Arc::clone(&session));
+        self.reporter.edit(|status| status.pid = session.pid());
+        self.reporter.report(self.reporter.state(), None, None);
+
+        let mut fetcher = Fetcher::new(&session);
+        let start = async {
+            session.connect().await?;
+            Ok::<_, Failure>(fetcher.fetch().await)
+        };
+        let Ok(started) = runtime.timeout(settings.startup_timeout, start).await else {
+            let timeout = Failure::startup_timeout(settings.startup_timeout);
+            return Err(Failure::Lost(format!("{timeout}{}", session.recent_output())));
+        };
+        let first_list = started?;
+        *connected_at = Some(runtime.now());
+        health.reset();
+        connection.send_modify(|connection| *connection = Ok(Arc::clone(&session)));
+        tokio::select! {
+            biased;
+            cause = session.inbox.closed() => Err(cause),
+            cause = self.liveness.hang(self.server, &session) => Err(cause),
+            never = self.publisher.follow(fetcher, first_list, &mut self.login) => match never {},
+            never = report_outages(self.server, &session, self.reporter) => match never {},
+        }
+    }
+}
+
+/// What calls fail with until the next connection.
+fn failure_of_calls(cause: &Failure) -> Failure {
+    // In these cases the server is not down, and a call must not bring the next attempt forward.
+    let is_waiting = matches!(cause, Failure::LoginNeeded(_) | Failure::Local(_)) || cause.retry_after().is_some();
+    if is_waiting { cause.clone() } else { Failure::Lost(format!("the server is down: {cause}")) }
+}
+
+/// Takes a ready row out of that state while its requests fail in the transport. Calls are still sent meanwhile.
+async fn report_outages(server: &Server, session: &Session, reporter: &Reporter) -> Infallible {
+    let Server { settings, runtime, health, .. } = server;
+    loop {
+        let failure = health.outage().await;
+        let delay = settings.reconnect.backoff().next_delay().max(failure.retry_after().unwrap_or_default());
+        if reporter.state() == State::Ready {
+            tracing::warn!("{}: {failure}; its latest requests have all failed", settings.server_name);
+            reporter.report(State::Retrying, Some(&failure), Some(delay));
+        }
+        // A fetch of the list is repeated until it succeeds, and then makes the row ready again. It starts at once if a
+        // call gets through.
+        let _ = runtime.timeout(delay, health.end_of_outage()).await;
+        session.inbox.tools_changed.send_replace(());
+        health.end_of_outage().await;
+    }
+}

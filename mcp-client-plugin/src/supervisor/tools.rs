@@ -1,0 +1,153 @@
+//! Keeps the published tools equal to the server's list.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use host_abi::{Row, Runtime, State};
+use tokio::sync::watch;
+
+use super::login::LoginWait;
+use super::status::Reporter;
+use crate::backoff::Backoff;
+use crate::bridge::{Bridge, Server};
+use crate::catalog::{self, Catalog};
+use crate::failure::Failure;
+use crate::session::Session;
+
+/// The pause between fetches, in which several notices count as one. It grows while they bring no change.
+const COALESCING: Backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(2));
+/// How often a list of several pages is fetched again because it changed meanwhile, before the fetch counts as failed.
+const MAX_REFETCHES: usize = 3;
+
+/// Fetches the tools of one connection.
+pub struct Fetcher<'a> {
+    session: &'a Session,
+    /// Signals that the list may have changed.
+    notices: watch::Receiver<()>,
+    coalescing: Backoff,
+}
+
+impl<'a> Fetcher<'a> {
+    pub fn new(session: &'a Session) -> Self {
+        Self { session, notices: session.inbox.tools_changed.subscribe(), coalescing: COALESCING }
+    }
+
+    /// Fetches a list whose pages belong together. A notice that comes during the last fetch stays pending.
+    pub async fn fetch(&mut self) -> Result<Catalog, Failure> {
+        let mut previous_digest = None;
+        for _ in 0..=MAX_REFETCHES {
+            self.notices.mark_unchanged();
+            let catalog = catalog::fetch(self.session).await?;
+            let may_be_mixed = catalog.summary.pages > 1 && self.notices.has_changed().unwrap_or(false);
+            if !may_be_mixed || previous_digest == Some(catalog.summary.digest) {
+                return Ok(catalog);
+            }
+            previous_digest = Some(catalog.summary.digest);
+        }
+        Err(Failure::Invalid("its tool list keeps changing while it is fetched".into()))
+    }
+
+    /// Waits for a notice, and then for those that follow it closely.
+    async fn next_notice(&mut self, runtime: &Runtime) {
+        let since = runtime.now();
+        let _ = self.notices.changed().await;
+        let waited = runtime.now() - since;
+        runtime.sleep(self.coalescing.after(waited).saturating_sub(waited)).await;
+    }
+}
+
+/// Publishes a row's tools, over all of its connections.
+pub struct Publisher<'a> {
+    row: &'a Row,
+    server: &'a Arc<Server>,
+    reporter: &'a Reporter,
+    has_tools: bool,
+}
+
+impl<'a> Publisher<'a> {
+    pub fn new(row: &'a Row, server: &'a Arc<Server>, reporter: &'a Reporter) -> Self {
+        Self { row, server, reporter, has_tools: false }
+    }
+
+    /// Publishes each list, starting with `fetched`. It fetches the next when the list may have changed, when a client
+    /// needs an expired one, and after a failure.
+    pub async fn follow(
+        &mut self,
+        mut fetcher: Fetcher<'_>,
+        mut fetched: Result<Catalog, Failure>,
+        login: &mut LoginWait,
+    ) -> Infallible {
+        let Server { settings, runtime, health, freshness, .. } = &**self.server;
+        let mut retries = settings.reconnect.backoff();
+        let mut published_digest = None;
+        loop {
+            health.note_request(fetched.as_ref().err());
+            self.reporter.edit(|status| status.protocol = fetcher.session.negotiated().version.map(Into::into));
+            match fetched.and_then(|catalog| self.publish(catalog)) {
+                Ok(digest) => {
+                    retries.reset();
+                    if published_digest != Some(digest) {
+                        published_digest = Some(digest);
+                        fetcher.coalescing.reset();
+                    }
+                    tokio::select! {
+                        () = fetcher.next_notice(runtime) => {}
+                        () = freshness.demand() => {}
+                    }
+                }
+                Err(failure) => {
+                    freshness.suspend();
+                    match failure {
+                        Failure::LoginNeeded(need) => login.wait(&need, self.server, self.reporter).await,
+                        failure => self.wait_to_retry(&failure, &mut retries, &mut fetcher).await,
+                    }
+                }
+            }
+            let limit = settings.startup_timeout;
+            fetched = runtime.timeout(limit, fetcher.fetch()).await.unwrap_or(Err(Failure::startup_timeout(limit)));
+        }
+    }
+
+    /// A notice ends the wait early, but not before the time that the server has asked for.
+    async fn wait_to_retry(&self, failure: &Failure, retries: &mut Backoff, fetcher: &mut Fetcher<'_>) {
+        let Server { settings, runtime, health, .. } = &**self.server;
+        let asked = failure.retry_after().unwrap_or_default();
+        let delay = retries.next_delay().max(asked);
+        tracing::warn!(
+            "{}: {failure}; fetching its tools again (attempt {}) in {} ms",
+            settings.server_name,
+            retries.attempts(),
+            delay.as_millis()
+        );
+        let state = if self.has_tools && health.is_reachable() { State::Ready } else { State::Retrying };
+        self.reporter.report(state, Some(failure), Some(delay));
+        if !asked.is_zero() {
+            runtime.sleep(asked).await;
+        }
+        let _ = runtime.timeout(delay - asked, fetcher.next_notice(runtime)).await;
+    }
+
+    /// Returns the list's digest.
+    fn publish(&mut self, catalog: Catalog) -> Result<u64, Failure> {
+        let Catalog { definitions, actions, summary, unmatched_patterns } = catalog;
+        let name = &self.server.settings.server_name;
+        if !self.has_tools {
+            for pattern in unmatched_patterns {
+                tracing::warn!("{name}: {pattern} matches none of its tools, as the server itself names them");
+            }
+        }
+        let count = definitions.len();
+        let published = self.row.publish(definitions, Bridge { server: Arc::clone(self.server), actions });
+        self.has_tools = published.is_ok();
+        published.map_err(|clash| Failure::Invalid(format!("it has no tools, as {clash}")))?;
+        match self.reporter.state() {
+            State::Starting => tracing::info!("{name}: ready, with {count} tools"),
+            State::Ready => tracing::debug!("{name}: fetched {count} tools"),
+            _ => tracing::info!("{name}: recovered, with {count} tools"),
+        }
+        self.reporter.report(State::Ready, None, None);
+        self.server.freshness.renew(summary.time_to_live, &self.server.runtime);
+        Ok(summary.digest)
+    }
+}
