@@ -6,10 +6,10 @@
 mod marker;
 mod slot;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -19,7 +19,7 @@ use nix::unistd::{geteuid, mkfifo};
 
 use self::slot::FileLock;
 pub use self::slot::Slot;
-use crate::folders::create_private;
+use crate::folders::{create_private, is_private};
 
 /// No variable decides this, because agents start their servers with different parts of the environment left out.
 const PARENT_FOLDER: &str = "/tmp";
@@ -110,11 +110,8 @@ impl Slots {
 
     /// Anybody can create the folder first, so it is used only if it is ours alone.
     fn prepare_folder(&self) -> io::Result<()> {
-        let metadata = fs::symlink_metadata(&self.folder).or_else(|_| {
-            create_private(&self.folder)?;
-            fs::symlink_metadata(&self.folder)
-        })?;
-        if metadata.is_dir() && metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o077 == 0 {
+        create_private(&self.folder)?;
+        if is_private(&self.folder) {
             Ok(())
         } else {
             Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is not a folder of this user alone; remove it"))
