@@ -90,14 +90,15 @@ fn a_login_that_cannot_be_trusted_or_is_denied_redeems_and_stores_nothing() {
 }
 
 #[test]
-fn a_login_page_elsewhere_must_name_its_issuer_unless_that_is_configured() {
+fn a_login_page_elsewhere_need_not_name_its_issuer_but_cannot_name_another() {
     let provider = Provider::new();
     let page = format!("http://localhost:{}/authorize", provider.authority.address.port());
     provider.rules().metadata =
         json!({"authorization_endpoint": page, "authorization_response_iss_parameter_supported": false});
     provider.rules().redirect = json!({"iss": null});
-    log_in(&provider.scene(json!({}))).exits(1).says("oauth.issuer");
-    provider.logged_in(json!({"oauth": {"issuer": provider.authority.origin}}));
+    provider.logged_in(json!({}));
+    provider.rules().redirect = json!({"iss": "https://other.test"});
+    log_in(&provider.scene(json!({}))).exits(1).says("does not come from");
 }
 
 #[test]

@@ -2,9 +2,11 @@
 
 mod clients;
 mod discovery;
+mod dsh;
 mod login;
 mod provider;
 mod renewal;
+mod rotation;
 mod scopes;
 mod storage;
 

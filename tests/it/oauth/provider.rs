@@ -17,7 +17,7 @@ type Quirk = Arc<dyn Fn(&Request, &mut Reply) -> bool + Send + Sync>;
 
 #[derive(Default)]
 pub struct Rules {
-    quirk: Option<Quirk>,
+    pub quirk: Option<Quirk>,
     /// Only calls need a token.
     pub is_lazy: bool,
     /// Only the tokens with the latest number work.
@@ -87,6 +87,15 @@ impl Provider {
         scene
     }
 
+    /// Kills the access token, and makes the answer to its refresh wait for the switch.
+    pub fn hold_next_refresh(&self) -> Switch {
+        let release = Switch::default();
+        let mut rules = self.rules();
+        rules.is_access_dead = true;
+        rules.hold = Some(release.clone());
+        release
+    }
+
     pub fn refreshes(&self) -> Vec<Request> {
         self.authority.seen("/token").into_iter().filter(|request| request.field("refresh_token").is_some()).collect()
     }
@@ -114,7 +123,7 @@ fn protect(rules: &Rules, request: &Request, reply: &mut Reply) {
     if request.path() != "/mcp" {
         reply.send(404, &[], "");
     } else if !is_valid && (is_call || !rules.is_lazy) {
-        let challenge = format!(r#"Bearer resource_metadata="http://{host}/about", scope="read""#);
+        let challenge = format!(r#"Bearer realm="scope=no", resource_metadata="http://{host}/about", scope="read""#);
         let (status, error) = if rules.refuses_with_403 { (403, r#", error="invalid_token""#) } else { (401, "") };
         let headers = [("www-authenticate", "Negotiate"), ("www-authenticate", &(challenge + error))];
         reply.send(status, &headers, &format!("not {sent}"));

@@ -8,15 +8,7 @@ use super::provider::Provider;
 use super::{ADVICE, SECRET, log_in, stored, stored_files, token_file};
 use crate::remote::ECHO;
 use crate::remote::served::{Served, await_state};
-use crate::remote::site::Switch;
 use crate::support::{Scene, until};
-
-/// Kills the access token, and makes its refresh wait for the switch.
-fn hold_next_refresh(provider: &Provider) -> Switch {
-    let (release, mut rules) = (Switch::default(), provider.rules());
-    (rules.is_access_dead, rules.hold) = (true, Some(release.clone()));
-    release
-}
 
 fn make_due(scene: &Scene) {
     let mut record = stored(scene);
@@ -29,7 +21,7 @@ fn all_calls_of_two_hosts_share_one_refresh() {
     let provider = Provider::new();
     let scene = provider.logged_in(json!({}));
     let mut hosts = [Served::start(&scene), Served::start(&scene)];
-    let release = hold_next_refresh(&provider);
+    let release = provider.hold_next_refresh();
     let calls = hosts.each_mut().map(|host| [(); 4].map(|()| host.begin("hi")));
     until("all have been refused", || provider.server.seen("tools/call").get(7).map(drop));
     release.set(true);
@@ -58,7 +50,7 @@ fn a_rotated_token_outlives_its_call_and_the_stop_of_its_host() {
     let provider = Provider::new();
     let scene = provider.logged_in(json!({"toolCallTimeoutMs": 1000}));
     let mut host = Served::start(&scene);
-    let release = hold_next_refresh(&provider);
+    let release = provider.hold_next_refresh();
     host.fails_with("toolCallTimeoutMs");
     until("the refresh is under way", || provider.refreshes().pop());
     host.dismiss();
@@ -166,4 +158,23 @@ fn logout_deletes_and_revokes_the_tokens_and_a_running_host_lets_go_of_them() {
     assert!(stored_files(&scene).iter().all(|path| fs::read(path).unwrap().is_empty()));
     assert_eq!(provider.authority.seen("/revoke")[0].field("token").as_deref(), Some("refresh-s3cret-1"));
     assert!(until("the host has noticed", || host.echo("hi").err()).contains(ADVICE));
+}
+
+#[test]
+fn a_call_is_not_sent_again_after_a_403_that_does_not_blame_the_token() {
+    let provider = Provider::new();
+    let scene = provider.logged_in(json!({}));
+    // While the call runs, a login elsewhere stores another token.
+    let (file, mut record) = (token_file(&scene), stored(&scene));
+    record["grant"]["tokens"]["access"] = "newer-s3cret".into();
+    provider.rules().quirk = Some(std::sync::Arc::new(move |request, reply| {
+        let is_call = request.kind() == "tools/call";
+        if is_call {
+            fs::write(&file, record.to_string()).unwrap();
+            reply.send(403, &[("www-authenticate", r#"Bearer realm="error=invalid_token""#)], "half done");
+        }
+        is_call
+    }));
+    scene.run(&ECHO).exits(1).says("half done");
+    assert_eq!(provider.server.seen("tools/call").len(), 1);
 }

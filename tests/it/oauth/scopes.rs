@@ -57,7 +57,10 @@ fn offline_access_is_added_to_other_scopes_where_it_is_on_offer() {
     for (oauth, asked) in cases {
         provider.logged_in(json!({"oauth": oauth}));
         assert_eq!(provider.asked("scope"), asked);
+        assert_eq!(provider.asked("prompt"), if asked.contains("offline_access") { "consent" } else { "" });
     }
+    provider.logged_in(json!({"oauth": {"authorizationParams": {"prompt": "login"}}}));
+    assert_eq!(provider.asked("prompt"), "login");
 }
 
 #[test]

@@ -1,16 +1,20 @@
-//! Redirects, proxies and TLS.
+//! Redirects, cookies, compression, proxies and TLS.
 
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 
+use flate2::write::GzEncoder;
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use serde_json::json;
 
 use super::errors::error_of;
-use super::mcp::legacy;
+use super::mcp::{answer, except, legacy};
+use super::served::Served;
 use super::site::Site;
 use super::{ECHO, scene_at};
-use crate::support::Scene;
+use crate::support::{Scene, until};
 
 fn redirecting(status: u16, location: String) -> Site {
     Site::new(move |request, reply| match request.path() {
@@ -42,6 +46,101 @@ fn no_credential_follows_a_redirect_elsewhere() {
 fn a_redirect_loop_ends() {
     let site = redirecting(307, "/mcp".into());
     assert!(error_of(&scene_at(&site.url(), json!({}))).contains("redirects more than"));
+}
+
+#[test]
+fn a_call_follows_no_302_that_a_harmless_request_did_not_get_at_the_same_address() {
+    let site = Site::new(|request, reply| match (request.path(), request.kind()) {
+        ("/mcp", _) | (_, "tools/call") => reply.send(302, &[("location", "/moved")], ""),
+        _ => legacy(request, reply),
+    });
+    scene_at(&site.url(), json!({})).run(&ECHO).exits(1).says("302");
+    assert_eq!(site.seen("tools/call").iter().filter(|call| call.path() == "/moved").count(), 1);
+}
+
+#[test]
+fn cookies_go_back_to_the_origin_of_their_own_row_only() {
+    let elsewhere = Site::new(|request, reply| reply.json(200, &answer(request)));
+    let location = elsewhere.url();
+    let site = Site::new(move |request, reply| match request.kind() {
+        "initialize" => {
+            let cookies = ["node=s3cret; Path=/", "own=theirs", "old=1; Max-Age=0", "far=1; Path=/far"];
+            let mut headers = vec![("content-type", "application/json"), ("mcp-session-id", "one")];
+            headers.extend(cookies.map(|cookie| ("set-cookie", cookie)));
+            reply.send(200, &headers, &answer(request).to_string());
+        }
+        "tools/call" => reply.send(307, &[("location", &location)], ""),
+        _ => legacy(request, reply),
+    });
+    let scene = scene_at(&site.url(), json!({"headers": {"Cookie": "own=mine"}}));
+    scene.run(&[&["-vv"][..], &ECHO].concat()).exits(0).hides("s3cret");
+    assert_eq!(site.seen("tools/call")[0].header("cookie"), Some("node=s3cret; own=mine"));
+    assert_eq!(elsewhere.seen("tools/call")[0].header("cookie"), None);
+}
+
+/// Compresses the answer to a call although that was not asked for, and never ends a stream.
+fn compressing(media_type: &'static str) -> Site {
+    except(legacy, "tools/call", move |request, reply| {
+        let is_stream = media_type == "text/event-stream";
+        let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        if is_stream {
+            write!(encoder, "data: {}\n\n", answer(request)).and_then(|()| encoder.flush()).unwrap();
+        } else {
+            write!(encoder, "{}", answer(request)).and_then(|()| encoder.try_finish()).unwrap();
+        }
+        let headers = format!("content-type: {media_type}\r\ncontent-encoding: gzip\r\nconnection: close");
+        reply.write(&format!("HTTP/1.1 200 OK\r\n{headers}\r\n\r\n"));
+        reply.write_bytes(encoder.get_ref());
+        if is_stream {
+            reply.linger();
+        }
+    })
+}
+
+#[test]
+fn a_compressed_answer_is_decoded_as_it_arrives_and_limited_by_its_decoded_size() {
+    for media_type in ["application/json", "text/event-stream"] {
+        let site = compressing(media_type);
+        let scene = scene_at(&site.url(), json!({"maxMessageBytes": 10_000, "toolCallTimeoutMs": 10_000}));
+        scene.run(&ECHO).exits(0).prints("hi");
+        let large = format!("value={}", "a".repeat(50_000));
+        scene.run(&["call", "mcp__web__echo", &large]).exits(1).says("maxMessageBytes");
+    }
+}
+
+/// Expects a SOCKS5 request for `mcp.invalid:80`, and connects it to `server`.
+fn relay_socks(mut client: TcpStream, server: std::net::SocketAddr) -> std::io::Result<u64> {
+    let exchanges: [(&[u8], &[u8]); 2] =
+        [(b"\x05\x01\x00", b"\x05\x00"), (b"\x05\x01\x00\x03\x0bmcp.invalid\x00\x50", b"\x05\0\0\x01\0\0\0\0\0\0")];
+    for (expected, response) in exchanges {
+        let mut received = vec![0; expected.len()];
+        client.read_exact(&mut received)?;
+        assert_eq!(received, expected);
+        client.write_all(response)?;
+    }
+    let mut server = TcpStream::connect(server)?;
+    let (mut from, mut to) = (server.try_clone()?, client.try_clone()?);
+    std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+    std::io::copy(&mut client, &mut server)
+}
+
+#[test]
+fn a_socks_proxy_is_used_and_an_unknown_kind_is_an_error() {
+    let site = Site::new(legacy);
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, server) = (proxy.local_addr().unwrap(), site.address);
+    std::thread::spawn(move || {
+        for client in proxy.incoming().flatten() {
+            std::thread::spawn(move || relay_socks(client, server));
+        }
+    });
+    let mut scene = scene_at("http://mcp.invalid/mcp", json!({}));
+    for scheme in ["socks5h", "socks"] {
+        scene.set_env("ALL_PROXY", format!("{scheme}://{address}"));
+        scene.run(&ECHO).exits(0).prints("hi");
+    }
+    scene.set_env("ALL_PROXY", format!("gopher://me:s3cret@{address}"));
+    scene.run(&ECHO).exits(1).says("ALL_PROXY").hides("s3cret");
 }
 
 /// The system takes this address for the site's own, and we do not take it for loopback.
@@ -108,6 +207,41 @@ fn tls_takes_only_a_trusted_certificate_for_the_right_name() {
         assert!(error.contains("certificate") && site.requests().is_empty(), "{error}");
     }
     trusting(&right, &right_store).run(&ECHO).exits(0).prints("hi");
+}
+
+#[test]
+fn a_running_host_sees_an_authority_that_is_added_to_an_empty_or_a_loaded_trust_store() {
+    for before in [String::new(), certificate("other.test").1] {
+        let (tls, store) = certificate("127.0.0.1");
+        let site = Site::with_tls(tls, legacy);
+        let scene = trusting(&site, &before);
+        let mut host = Served::start(&scene);
+        assert!(host.tools().is_empty());
+        scene.write("trusted.pem", store);
+        until("it connects", || host.echo("hi").ok());
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_lack_of_descriptors_is_named_as_the_hosts_own_and_passes() {
+    let site = except(legacy, "tools/call", |request, reply| {
+        reply.open("application/json");
+        reply.write(&answer(request).to_string());
+    });
+    let scene = scene_at(&site.url(), json!({}));
+    let mut host = Served::start(&scene);
+    let pid = host.pid().to_string();
+    let limit = |soft: &str| {
+        let status = std::process::Command::new("prlimit").args(["--pid", &pid, &format!("--nofile={soft}:")]).status();
+        assert!(status.unwrap().success());
+    };
+    limit("3");
+    // Each call closes its connection, so a new one is soon needed.
+    let error = until("a call fails", || host.echo("hi").err());
+    assert!(error.contains("this host lacks"), "{error}");
+    limit("256");
+    until("it works again", || host.echo("hi").ok());
 }
 
 #[test]

@@ -56,6 +56,10 @@ impl Served {
         assert!(outcome.as_ref().is_err_and(|error| error.contains(words)), "{words:?} is not the error {outcome:?}");
     }
 
+    pub fn pid(&self) -> nix::unistd::Pid {
+        nix::unistd::Pid::from_raw(self.gateway.child.id().cast_signed())
+    }
+
     pub fn log(&self) -> String {
         self.gateway.log()
     }

@@ -54,7 +54,11 @@ pub struct Reply {
 
 impl Reply {
     pub fn write(&mut self, text: &str) {
-        let _ = self.wire.get_mut().write_all(text.as_bytes()).and_then(|()| self.wire.get_mut().flush());
+        self.write_bytes(text.as_bytes());
+    }
+
+    pub fn write_bytes(&mut self, bytes: &[u8]) {
+        let _ = self.wire.get_mut().write_all(bytes).and_then(|()| self.wire.get_mut().flush());
     }
 
     pub fn send(&mut self, status: u16, headers: &[(&str, &str)], body: &str) {
