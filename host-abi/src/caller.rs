@@ -2,7 +2,7 @@ use abi_stable::std_types::ROption;
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
-use crate::raw;
+use crate::{Failure, raw};
 
 /// Whoever waits for a call or a command.
 #[derive(Clone, Default)]
@@ -35,6 +35,37 @@ impl Caller {
         let asked = self.0.as_ref()?.ask(question.to_string().as_str().into());
         serde_json::from_str(&asked.await.into_option()?).ok()
     }
+
+    /// Whether the caller takes [`request`](Self::request) and [`notify`](Self::notify), as a gateway's client does.
+    pub fn takes_messages(&self) -> bool {
+        self.0.as_ref().is_some_and(raw::CallerRef::takes_messages)
+    }
+
+    /// Sends the caller a message that has no answer. `params` is JSON.
+    pub fn notify(&self, method: &str, params: &str) {
+        if let Some(raw) = &self.0 {
+            raw.notify(method.into(), params.into());
+        }
+    }
+
+    /// Sends a request back to the caller, and gives its answer. Both are JSON.
+    ///
+    /// # Errors
+    /// [`Failure::Refused`] if the caller cannot be asked, and so has not seen the request.
+    pub async fn request(&self, method: &str, params: &str) -> Result<String, Failure> {
+        let raw = self.0.as_ref().ok_or_else(|| Failure::Refused("there is nobody to ask".into()))?;
+        Failure::decode(raw.request(method.into(), params.into()).await).map(Into::into)
+    }
+}
+
+/// Whom a host runs for.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Client {
+    /// What the program has said about its client, as JSON. Its shape is between the program and the plugin.
+    pub description: Option<String>,
+    /// The way to the host's only client, outside any request. It reaches nobody if there are several clients.
+    pub caller: Caller,
 }
 
 /// How far a call has come.

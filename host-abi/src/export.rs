@@ -1,17 +1,13 @@
 //! What [`export_plugin!`](crate::export_plugin) expands to.
 #![doc(hidden)]
 
-use std::sync::Arc;
-
 pub use abi_stable::library::LibHeader;
 use abi_stable::library::{CheckTypeLayout, RootModuleResult};
 use abi_stable::prefix_type::PrefixTypeTrait;
-use abi_stable::sabi_trait::TD_Opaque;
 pub use abi_stable::std_types::RStr;
-use abi_stable::std_types::{ROption, RString, RVec};
+use abi_stable::std_types::{ROption, RString};
 
-use crate::guard::{self, Shielded};
-use crate::{Block, Call, Caller, Config, ImageStore, Output, Plugin, Row, Runtime, Tools, log, raw};
+use crate::{Caller, Config, Plugin, Row, Runtime, guard, log, raw};
 
 /// Makes the crate a plugin library whose rows are run by this [`Plugin`] type.
 #[macro_export]
@@ -75,49 +71,4 @@ extern "C" fn command<P: Plugin>(
 
 extern "C" fn schema<P: Plugin>() -> raw::Outcome<RString> {
     guard::outcome(|| Ok(P::schema().to_string().into()))
-}
-
-pub(crate) fn erase_tools(tools: impl Tools) -> raw::ToolsRef {
-    raw::ToolsRef::from_value(ErasedTools(Shielded::new(Arc::new(tools))), TD_Opaque)
-}
-
-struct ErasedTools<T>(Shielded<Arc<T>>);
-
-impl<T: Tools> raw::ToolsApi for ErasedTools<T> {
-    fn call(&self, index: usize, arguments: RString, caller: ROption<raw::CallerRef>) -> raw::Promise<raw::OutputRef> {
-        let tools = Arc::clone(&self.0);
-        guard::promise(async move {
-            let output = tools.call(Call { index, arguments, caller: Caller::new(caller) }).await?;
-            Ok(raw::OutputRef::from_value(ErasedOutput(Shielded::new(output)), TD_Opaque))
-        })
-    }
-
-    fn refresh(&self) -> raw::Promise<()> {
-        let tools = Arc::clone(&self.0);
-        guard::promise(async move {
-            tools.refresh().await;
-            Ok(())
-        })
-    }
-}
-
-struct ErasedOutput<O>(Shielded<O>);
-
-impl<O: Output> raw::OutputApi for ErasedOutput<O> {
-    fn is_error(&self) -> bool {
-        guard::catch(|| self.0.is_error() || self.0.value().is_empty()).unwrap_or(true)
-    }
-
-    fn format(&self) -> RStr<'_> {
-        O::FORMAT.into()
-    }
-
-    fn value(&self) -> RStr<'_> {
-        guard::catch(|| self.0.value()).unwrap_or("null").into()
-    }
-
-    fn project(&self, images: ROption<raw::ImagesRef>) -> raw::Outcome<RVec<raw::Entry>> {
-        let images = images.into_option().map(ImageStore);
-        guard::outcome(|| Ok(self.0.project(images.as_ref()).into_iter().map(Block::into_raw).collect()))
-    }
 }

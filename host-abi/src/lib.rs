@@ -36,7 +36,10 @@
 //! `tokio::net` do not, as the library's copy of tokio has no runtime.
 
 mod caller;
+mod erase;
+mod error;
 pub mod export;
+mod failure;
 mod guard;
 mod http;
 mod log;
@@ -46,11 +49,14 @@ mod plugin;
 pub mod raw;
 mod row;
 mod runtime;
+mod service;
 mod tools;
 
 pub use abi_stable::std_types::RString as Text;
 
-pub use crate::caller::{Caller, Progress};
+pub use crate::caller::{Caller, Client, Progress};
+pub use crate::error::{Error, Refusal};
+pub use crate::failure::{Failure, ReportedError};
 pub use crate::http::{HttpError, HttpRequest, HttpResponse};
 pub use crate::log::{conceal, redact};
 pub use crate::output::{Attachment, Block, Image, ImageStore, Output, TextOutput};
@@ -58,18 +64,5 @@ pub use crate::pipe::Pipe;
 pub use crate::plugin::{Config, Fault, Inspection, Plugin};
 pub use crate::row::{Row, State, Status};
 pub use crate::runtime::{Elapsed, Runtime, Schema, Task, unblock};
+pub use crate::service::{Request, Service};
 pub use crate::tools::{Call, Definition, Tools};
-
-/// What a plugin fails with. Only its message reaches the host.
-pub type Error = Box<dyn std::error::Error + Send + Sync>;
-
-/// The host refused a request.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Refusal(String);
-
-impl Refusal {
-    fn check<T>(outcome: raw::Outcome<T>) -> Result<T, Self> {
-        outcome.into_result().map_err(|reason| Self(reason.into()))
-    }
-}

@@ -33,6 +33,9 @@ pub type Outcome<T> = RResult<T, RString>;
 /// An [`Outcome`] to wait for. Dropping it cancels the work.
 pub type Promise<T> = FfiFuture<Outcome<T>>;
 
+/// Since 1.2. The answer to a request, or a [`crate::Failure`] as JSON. The promise itself fails only after a panic.
+pub type Answer<T> = Promise<RResult<T, RString>>;
+
 /// What a plugin library exports.
 #[repr(C)]
 #[derive(StableAbi)]
@@ -88,6 +91,16 @@ pub struct Labelled<'a> {
     pub bytes: RSlice<'a, u8>,
 }
 
+/// Since 1.2. See [`crate::Client`].
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Client {
+    /// As JSON.
+    pub description: ROption<RString>,
+    /// The way to it outside any request.
+    pub caller: ROption<CallerRef>,
+}
+
 /// The host's log.
 #[sabi_trait]
 pub trait LoggerApi: Send + Sync {
@@ -118,6 +131,22 @@ pub trait RowApi: Send + Sync + Clone {
     /// Resolves when the row is to clean up.
     #[sabi(last_prefix_field)]
     fn stopping(&self) -> FfiFuture<()>;
+    /// Since 1.2. Like `publish`, with each tool's name at its source. An empty or missing one is the tool's name
+    /// without the row's namespace.
+    fn publish_with_own_names(
+        &self,
+        definitions: RVec<Entry>,
+        own_names: RVec<RString>,
+        tools: ToolsRef,
+    ) -> Outcome<()>;
+    /// Since 1.2. Replaces the row's catalogue entries of one kind other than tools.
+    fn publish_entries(&self, kind: RStr<'_>, entries: RVec<Entry>);
+    /// Since 1.2. Has `service` take the row's requests other than tool calls.
+    fn offer(&self, service: ServiceRef);
+    /// Since 1.2. Tells all of the host's observers of something that belongs to no caller.
+    fn notify(&self, method: RStr<'_>, params: RStr<'_>);
+    /// Since 1.2. Resolves once the host knows whom it runs for.
+    fn client(&self) -> FfiFuture<Client>;
 }
 /// A handle on a [`RowApi`] that can cross the ABI.
 pub type RowRef = RowApi_TO<'static, RArc<()>>;
@@ -215,9 +244,35 @@ pub trait ToolsApi: Send + Sync {
     fn refresh(&self) -> Promise<()> {
         FfiFuture::new(async { RResult::ROk(()) })
     }
+    /// Since 1.2. Like `call`, with typed failures. `meta` is a JSON object, or empty.
+    fn call_with_meta(
+        &self,
+        index: usize,
+        arguments: RString,
+        meta: RString,
+        caller: ROption<CallerRef>,
+    ) -> Answer<OutputRef> {
+        drop(meta);
+        let called = self.call(index, arguments, caller);
+        FfiFuture::new(async { called.await.map(RResult::ROk) })
+    }
 }
 /// A handle on a [`ToolsApi`] that can cross the ABI.
 pub type ToolsRef = ToolsApi_TO<'static, RBox<()>>;
+
+/// Since 1.2. Takes a row's requests other than tool calls. Methods and kinds are the plugin's to define.
+#[sabi_trait]
+pub trait ServiceApi: Send + Sync {
+    /// `params` is JSON.
+    fn request(&self, method: RString, params: RString, caller: ROption<CallerRef>) -> Answer<OutputRef>;
+    /// Takes a message that has no answer.
+    fn notify(&self, method: RString, params: RString) -> Promise<()>;
+    /// Resolves once the row's entries of this kind are published and current.
+    #[sabi(last_prefix_field)]
+    fn refresh(&self, kind: RString) -> Promise<()>;
+}
+/// A handle on a [`ServiceApi`] that can cross the ABI.
+pub type ServiceRef = ServiceApi_TO<'static, RBox<()>>;
 
 /// Whoever waits for a call.
 #[sabi_trait]
@@ -231,6 +286,12 @@ pub trait CallerApi: Send + Sync + Clone {
     /// Takes a question as JSON, and gives the answer as JSON if there is one.
     #[sabi(last_prefix_field)]
     fn ask(&self, question: RStr<'_>) -> FfiFuture<ROption<RString>>;
+    /// Since 1.2. Whether it takes requests and notifications of any method.
+    fn takes_messages(&self) -> bool;
+    /// Since 1.2. `params` is JSON.
+    fn notify(&self, method: RStr<'_>, params: RStr<'_>);
+    /// Since 1.2. `params` and the answer are JSON.
+    fn request(&self, method: RStr<'_>, params: RStr<'_>) -> Answer<RString>;
 }
 /// A handle on a [`CallerApi`] that can cross the ABI.
 pub type CallerRef = CallerApi_TO<'static, RArc<()>>;

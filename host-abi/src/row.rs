@@ -1,7 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::export::erase_tools;
-use crate::{Definition, Refusal, Runtime, Tools, raw};
+use crate::{Caller, Client, Definition, Refusal, Runtime, Service, Tools, erase, raw};
 
 /// A running row's link to its host. Once the row has been disposed of, nothing done through it has any effect.
 #[derive(Clone)]
@@ -26,10 +25,44 @@ impl Row {
     /// If a name is listed twice or belongs to another row. The row then has no tools.
     pub fn publish(&self, definitions: Vec<Definition>, tools: impl Tools) -> Result<(), Refusal> {
         let entries = definitions.into_iter().map(Definition::into_raw).collect();
-        Refusal::check(self.raw.publish(entries, erase_tools(tools)))
+        Refusal::check(self.raw.publish(entries, erase::tools(tools)))
     }
 
-    /// Removes all of the row's tools.
+    /// Like [`publish`](Self::publish), for tools that have other names at their source. `own_names` has those in the
+    /// same order; an empty one stands for the tool's name without the row's namespace.
+    pub fn publish_with_own_names(
+        &self,
+        definitions: Vec<Definition>,
+        own_names: Vec<String>,
+        tools: impl Tools,
+    ) -> Result<(), Refusal> {
+        let entries = definitions.into_iter().map(Definition::into_raw).collect();
+        let own_names = own_names.into_iter().map(Into::into).collect();
+        Refusal::check(self.raw.publish_with_own_names(entries, own_names, erase::tools(tools)))
+    }
+
+    /// Replaces the row's catalogue entries of one kind other than tools. Their names need not differ from other rows'.
+    pub fn publish_entries(&self, kind: &str, entries: Vec<Definition>) {
+        self.raw.publish_entries(kind.into(), entries.into_iter().map(Definition::into_raw).collect());
+    }
+
+    /// Has `service` take the row's requests other than tool calls, from now on.
+    pub fn offer(&self, service: impl Service) {
+        self.raw.offer(erase::service(service));
+    }
+
+    /// Tells all of the host's observers of something that belongs to no single caller. `params` is JSON.
+    pub fn notify(&self, method: &str, params: &str) {
+        self.raw.notify(method.into(), params.into());
+    }
+
+    /// Whom the host runs for. This waits while the host still expects to learn that.
+    pub async fn client(&self) -> Client {
+        let raw::Client { description, caller } = self.raw.client().await;
+        Client { description: description.into_option().map(Into::into), caller: Caller::new(caller) }
+    }
+
+    /// Removes all of the row's tools and other entries.
     pub fn withdraw(&self) {
         self.raw.withdraw();
     }

@@ -8,7 +8,7 @@ pub trait Tools: Send + Sync + 'static {
     /// Runs one call, on the caller's task. The future is dropped when the call is cancelled.
     fn call(&self, call: Call) -> impl Future<Output = Result<Self::Output, Error>> + Send;
 
-    /// Runs before a client lists the catalogue. If what was published may have expired, publish anew before returning.
+    /// Runs before a client lists the tools. If what was published may have expired, publish anew before returning.
     fn refresh(&self) -> impl Future<Output = ()> + Send {
         async {}
     }
@@ -21,6 +21,8 @@ pub struct Call {
     pub index: usize,
     /// A JSON object.
     pub arguments: Text,
+    /// A JSON object with whatever the caller sent beside the arguments, or empty.
+    pub meta: Text,
     /// Takes progress and questions.
     pub caller: Caller,
 }
@@ -32,10 +34,10 @@ impl Call {
     }
 }
 
-/// A tool as the registry lists it.
+/// A tool, or another entry of a catalogue, as the host lists it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Definition {
-    /// Unique in the host.
+    /// A tool's name is unique in the host.
     pub name: String,
     /// A JSON object with all fields but the name: `inputSchema`, and whichever others there are.
     pub fields: String,

@@ -5,43 +5,15 @@ use cordis_os::Environment;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::row_schema;
-use crate::instance::Services;
+use crate::focus::Focus;
+use crate::instance::{ClientState, Services};
+use crate::layer::Layer;
 use crate::lend::Lender;
 use crate::library::Bundled;
-use crate::loader::{Loader, Row};
+use crate::listener::Listener;
+use crate::loader::Loader;
 use crate::rows::Rows;
 use crate::{AttachmentStore, ConfigError, Host};
-
-/// Which rows a host starts.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Focus {
-    /// All that are enabled.
-    #[default]
-    Everything,
-    /// Those that could own the tool of this name, and the rows that they inject.
-    OwnerOf(String),
-    /// None; they are only checked.
-    Nothing,
-}
-
-impl Focus {
-    pub(crate) fn select(&self, rows: &[Row]) -> Vec<bool> {
-        let Self::OwnerOf(tool) = self else { return vec![*self == Self::Everything; rows.len()] };
-        // A row without a namespace may publish any name.
-        let could_own = |row: &Row| row.namespace().is_none_or(|namespace| tool.starts_with(namespace));
-        let mut pending: Vec<_> = (0..rows.len()).filter(|index| could_own(&rows[*index])).collect();
-        let mut wanted = vec![false; rows.len()];
-        while let Some(index) = pending.pop() {
-            if let (false, Some(Ok(recipe))) = (std::mem::replace(&mut wanted[index], true), &rows[index].recipe) {
-                pending.extend(
-                    recipe.inject.iter().flat_map(|name| (0..rows.len()).filter(|other| rows[*other].answers_to(name))),
-                );
-            }
-        }
-        wanted
-    }
-}
 
 /// The composed rows of a config.
 #[derive(Debug, Clone)]
@@ -61,6 +33,8 @@ pub struct Builder {
     attachments: Option<AttachmentStore>,
     focus: Focus,
     watch: bool,
+    layers: Vec<Arc<dyn Layer>>,
+    client: ClientState,
 }
 
 impl Builder {
@@ -106,6 +80,24 @@ impl Builder {
         self
     }
 
+    /// Has every request pass this layer, after those added before.
+    pub fn layer(mut self, layer: impl Layer) -> Self {
+        self.layers.push(Arc::new(layer));
+        self
+    }
+
+    /// Tells the rows whom they work for, as JSON whose shape their plugin defines.
+    pub fn client(mut self, description: impl Into<String>) -> Self {
+        self.client = ClientState::Known(Some(description.into()), Listener::default());
+        self
+    }
+
+    /// Has the rows that ask whom they work for wait until [`Host::set_client`] says so.
+    pub fn expect_client(mut self) -> Self {
+        self.client = ClientState::Expected;
+        self
+    }
+
     /// Starts only some rows.
     pub fn focus(mut self, focus: Focus) -> Self {
         self.focus = focus;
@@ -131,6 +123,8 @@ impl Builder {
             lender: Arc::new(Lender::new(self.loader.environment.clone())),
             registry: Default::default(),
             states: Default::default(),
+            client: tokio::sync::watch::Sender::new(self.client),
+            observers: Default::default(),
             shutdown: CancellationToken::new(),
         };
         let built_in = ["tools", "logger", "credentials"]
@@ -140,7 +134,7 @@ impl Builder {
         let rows =
             Arc::new(Rows { table: Default::default(), services: Arc::new(services), built_in, focus: self.focus });
         rows.apply(loaded).iter().for_each(|fault| tracing::error!("{fault}"));
-        Ok(Host::new(rows, self.loader, self.attachments, self.watch))
+        Ok(Host::new(rows, self.loader, self.attachments, self.layers, self.watch))
     }
 
     /// Composes the rows without starting any.

@@ -1,53 +1,32 @@
-mod absence;
+//! The handle through which a program uses a running set of rows.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, join_all, try_join_all};
+use cordis_config::ConfigError;
+use cordis_secrets::text::safe_line;
+use futures_util::future::{join_all, try_join_all};
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 
-use crate::instance::{DISPOSAL_TIMEOUT, DRAIN_TIMEOUT, Instance, Services};
+use crate::arguments::Arguments;
+use crate::attachments::AttachmentStore;
+use crate::catalog::{Changes, Entry, Snapshot};
+use crate::dispatch::Dispatcher;
+use crate::error::{RequestError, RowError};
+use crate::instance::{ClientState, Instance, Services};
+use crate::layer::{Layer, Next};
 use crate::lend::Tasks;
+use crate::listener::{Listener, Observer};
 use crate::loader::Loader;
-use crate::registry::Generation;
+use crate::output::Output;
 use crate::reloader::Reloader;
+use crate::request::Request;
 use crate::rows::{Rows, Slot};
-use crate::text::safe_line;
-use crate::{
-    Arguments, AttachmentStore, CallError, Changes, ConfigError, Listener, Output, RowState, RowStatus, Snapshot, Tool,
-    watch,
-};
+use crate::status::{RowState, RowStatus};
+use crate::{absence, layers, watch};
 
 const PROTECTED_TASK_TIMEOUT: Duration = Duration::from_secs(35);
-
-/// Why something could not be done with a row.
-#[derive(Debug, Clone, thiserror::Error)]
-#[non_exhaustive]
-pub enum RowError {
-    /// No row has this id or label.
-    #[error("no row is called {name}; the rows are: {}", known.join(", "))]
-    Unknown {
-        /// What was asked for.
-        name: String,
-        /// The ids that exist.
-        known: Vec<String>,
-    },
-    /// The config turns the row off.
-    #[error("row {0} is disabled")]
-    Disabled(String),
-    /// The row's config has a fault.
-    #[error(transparent)]
-    Misconfigured(ConfigError),
-    /// The row's plugin tried and failed.
-    #[error("row {row}: {cause}")]
-    Failed {
-        /// The row's id.
-        row: String,
-        /// What its plugin said.
-        cause: String,
-    },
-}
 
 /// A running set of rows, and their tools. Clones share it; when the last is dropped, its rows stop in the background.
 #[derive(Clone)]
@@ -55,12 +34,19 @@ pub struct Host(Arc<Inner>);
 
 struct Inner {
     reloader: Arc<Reloader>,
-    attachments: Option<Arc<AttachmentStore>>,
+    layers: Vec<Arc<dyn Layer>>,
+    dispatcher: Dispatcher,
     _shutdown: DropGuard,
 }
 
 impl Host {
-    pub(crate) fn new(rows: Arc<Rows>, loader: Loader, attachments: Option<AttachmentStore>, watching: bool) -> Self {
+    pub(crate) fn new(
+        rows: Arc<Rows>,
+        loader: Loader,
+        attachments: Option<AttachmentStore>,
+        added_layers: Vec<Arc<dyn Layer>>,
+        watching: bool,
+    ) -> Self {
         let (services, reloader) = (Arc::clone(&rows.services), Arc::new(Reloader::new(rows, loader)));
         if watching {
             let (files, folder) = (reloader.applied().files, watch::WorkingFolder::current());
@@ -68,8 +54,9 @@ impl Host {
             services.lender.handle.spawn(services.shutdown.clone().run_until_cancelled_owned(watcher));
         }
         Self(Arc::new(Inner {
+            layers: layers::stack(added_layers),
+            dispatcher: Dispatcher { rows: Arc::clone(&reloader.rows), attachments: attachments.map(Arc::new) },
             reloader,
-            attachments: attachments.map(Arc::new),
             _shutdown: services.shutdown.clone().drop_guard(),
         }))
     }
@@ -82,52 +69,86 @@ impl Host {
         &self.rows().services
     }
 
-    fn instances(&self, chosen: impl Fn(&Slot) -> bool) -> Vec<(Arc<Instance>, bool)> {
-        let table = self.rows().table.lock();
-        table
-            .slots
-            .iter()
-            .filter(|slot| chosen(slot))
-            .filter_map(|slot| Some((slot.instance.clone()?, slot.row.essential)))
-            .collect()
-    }
-
     /// Waits until each row has made its first attempt, not for retries.
     ///
     /// # Errors
     /// As soon as that attempt fails for a row that is marked as essential (`failOnStartupError`).
     pub async fn settled(&self) -> Result<(), RowError> {
-        self.await_attempts(true).await
+        self.await_attempts(|_| true, |slot| slot.row.essential).await
     }
 
     /// Like [`settled`](Self::settled), but it waits for all rows even when an essential one has failed.
     pub async fn all_attempted(&self) {
-        let _ = self.await_attempts(false).await;
+        let _ = self.await_attempts(|_| true, |_| false).await;
     }
 
-    async fn await_attempts(&self, heeds_essential: bool) -> Result<(), RowError> {
-        let attempt = async |(instance, essential): (Arc<Instance>, bool)| match instance.attempt.wait().await {
-            Err(cause) if heeds_essential && essential && !instance.retired.is_cancelled() => {
-                Err(RowError::Failed { row: instance.id.clone(), cause: cause.clone() })
+    /// Waits until the row with this label or id has made its first attempt.
+    pub async fn attempted(&self, row: &str) {
+        let _ = self.await_attempts(|slot| slot.row.answers_to(row), |_| false).await;
+    }
+
+    async fn await_attempts(
+        &self,
+        is_chosen: impl Fn(&Slot) -> bool,
+        is_essential: impl Fn(&Slot) -> bool,
+    ) -> Result<(), RowError> {
+        let was_replaced = async |(instance, essential): (Arc<Instance>, bool)| match instance.attempt.wait().await {
+            Err(cause) if essential && !instance.retired.is_cancelled() => {
+                Err(RowError::Failed { row: instance.origin.id.clone(), cause: cause.clone() })
             }
             _ => Ok(instance.retired.is_cancelled()),
         };
-        // An instance that a reload replaced meanwhile has a successor to wait for.
-        while try_join_all(self.instances(|_| true).into_iter().map(attempt)).await?.contains(&true)
-            && !self.services().shutdown.is_cancelled()
-        {}
-        Ok(())
+        loop {
+            let instances: Vec<_> = {
+                let table = self.rows().table.lock();
+                let chosen = table.slots.iter().filter(|slot| is_chosen(slot));
+                chosen.filter_map(|slot| Some((slot.instance.clone()?, is_essential(slot)))).collect()
+            };
+            // An instance that a reload replaced meanwhile has a successor to wait for.
+            let any_replaced = try_join_all(instances.into_iter().map(was_replaced)).await?.contains(&true);
+            if !any_replaced || self.services().shutdown.is_cancelled() {
+                return Ok(());
+            }
+        }
     }
 
-    /// Has the rows fetch again the lists that have expired, and waits for that.
+    /// Has the rows fetch their tools again where the list has expired, and waits for that.
     pub async fn refresh(&self) {
-        let generations = self.services().registry.generations();
-        join_all(generations.iter().map(|generation| generation.runner.refresh())).await;
+        self.refresh_tools(|_| true).await;
+    }
+
+    /// Like [`refresh`](Self::refresh), for the row with this label or id.
+    pub async fn refresh_row(&self, row: &str) {
+        self.refresh_tools(|slot| slot.row.answers_to(row)).await;
+    }
+
+    async fn refresh_tools(&self, is_chosen: impl Fn(&Slot) -> bool) {
+        let instances = self.rows().instances(is_chosen);
+        let generations = instances.iter().filter_map(|instance| self.services().registry.generation(instance.slot));
+        join_all(generations.map(|generation| generation.runner.refresh())).await;
     }
 
     /// All tools, now.
     pub fn tools(&self) -> Snapshot {
-        self.services().registry.snapshot()
+        self.services().registry.tools()
+    }
+
+    /// The tools of the row with this label or id, in the order in which it has published them.
+    pub fn tools_of(&self, row: &str) -> Vec<Entry> {
+        let generation = self.rows().instance_of(row).and_then(|row| self.services().registry.generation(row.slot));
+        generation.map(|generation| generation.tools.clone()).unwrap_or_default()
+    }
+
+    /// The entries of one kind other than tools, as the rows have last published them.
+    pub fn entries(&self, kind: &str) -> Snapshot {
+        self.services().registry.entries(kind)
+    }
+
+    /// Has each running row publish its current entries of this kind, and waits for that.
+    pub async fn refresh_entries(&self, kind: &str) {
+        let instances = self.rows().instances(|_| true);
+        let services = instances.iter().filter_map(|instance| instance.offered_service());
+        join_all(services.map(|service| service.refresh(kind.into()))).await;
     }
 
     /// Whether a tool of this name is listed now.
@@ -136,14 +157,55 @@ impl Host {
     }
 
     /// The definition of a tool, or the error that calling it would give.
-    pub fn tool(&self, name: &str) -> Result<Tool, CallError> {
+    pub fn tool(&self, name: &str) -> Result<Entry, RequestError> {
         let found = self.services().registry.find(name);
-        found.map(|(generation, index)| generation.tools[index].clone()).ok_or_else(|| self.explain_absence(name))
+        found
+            .map(|(generation, index)| generation.tools[index].clone())
+            .ok_or_else(|| absence::of_tool(self.rows(), name))
     }
 
     /// Tells of each later change to [`tools`](Self::tools). A list that is published again unchanged is no change.
     pub fn subscribe(&self) -> Changes {
-        self.services().registry.subscribe()
+        self.services().registry.tool_changes()
+    }
+
+    /// Tells of each later change to [`entries`](Self::entries) of any kind.
+    pub fn subscribe_to_entries(&self) -> Changes {
+        self.services().registry.entry_changes()
+    }
+
+    /// Passes what rows say to everybody on to `observer`, for as long as that lives.
+    pub fn observe(&self, observer: Weak<dyn Observer>) {
+        let mut observers = self.services().observers.lock();
+        observers.retain(|known| known.strong_count() > 0);
+        observers.push(observer);
+    }
+
+    /// Tells the rows whom they work for: a description as JSON whose shape their plugin defines, and the way to that
+    /// client outside any request. Unless the host [expected](crate::Builder::expect_client) this, its rows have been
+    /// told something else, and are restarted.
+    pub fn set_client(&self, description: String, listener: Listener) {
+        let before = self.services().client.send_replace(ClientState::Known(Some(description), listener));
+        if !matches!(before, ClientState::Expected) {
+            self.rows().restart(|_| true);
+        }
+    }
+
+    /// Lets the rows start without a client, if they still wait for one.
+    pub fn stop_expecting_client(&self) {
+        self.services().client.send_if_modified(|state| {
+            let was_expected = matches!(state, ClientState::Expected);
+            if was_expected {
+                *state = ClientState::default();
+            }
+            was_expected
+        });
+    }
+
+    /// The row with this label or id.
+    pub fn row(&self, name: &str) -> Result<RowStatus, RowError> {
+        let table = self.rows().table.lock();
+        table.find(name).map(|slot| self.rows().status(slot)).ok_or_else(|| unknown_row(name, &table.slots))
     }
 
     /// Every row, in the config's order.
@@ -163,55 +225,34 @@ impl Host {
 
     /// The attachment store, if one is mounted.
     pub fn attachments(&self) -> Option<&AttachmentStore> {
-        self.0.attachments.as_deref()
+        self.0.dispatcher.attachments.as_deref()
     }
 
-    /// Calls a tool. Dropping the future cancels the call. A call is never sent twice.
-    pub fn call(&self, name: &str, arguments: Arguments) -> impl Future<Output = Result<Output, CallError>> + Send {
+    /// Sends a request through the layers to its row. Dropping the future cancels it. It is never sent twice.
+    pub fn request(&self, request: Request) -> impl Future<Output = Result<Output, RequestError>> + Send {
+        Next { layers: &self.0.layers, dispatcher: &self.0.dispatcher }.run(request)
+    }
+
+    /// Sends a message that has no answer to the row with this label or id, if that takes any. `params` is JSON.
+    pub async fn notify(&self, row: &str, method: &str, params: &str) {
+        if let Ok((_, service)) = self.0.dispatcher.service_of(row).await {
+            let _ = service.notify(method.into(), params.into()).await;
+        }
+    }
+
+    /// Calls a tool. Unlike [`request`](Self::request), it reports a timeout or a server's error as `Failed`.
+    pub fn call(&self, name: &str, arguments: Arguments) -> impl Future<Output = Result<Output, RequestError>> + Send {
         self.call_with(name, arguments, Listener::default())
     }
 
     /// Like [`call`](Self::call), with somebody to take progress and questions.
-    pub async fn call_with(&self, name: &str, arguments: Arguments, listener: Listener) -> Result<Output, CallError> {
-        let (generation, index) = self.services().registry.find(name).ok_or_else(|| self.explain_absence(name))?;
-        let instance = generation.instance.upgrade();
-        // The token is taken first, so that a drain that starts after the check sees this call.
-        let admitted = instance.as_ref().map(|instance| (instance, instance.calls.token()));
-        let Some((instance, _in_flight)) = admitted.filter(|(instance, _)| !instance.calls.is_closed()) else {
-            return self.call_successor(generation, name, arguments, listener).await;
-        };
-        let caller = (!listener.is_deaf()).then(|| listener.into_raw(instance.label.as_ref().unwrap_or(&instance.id)));
-        let outcome = tokio::select! {
-            biased;
-            outcome = generation.runner.call(index, arguments.0.into(), caller.into()) => outcome.into_result(),
-            () = instance.cut_off.cancelled() => Err(instance.why_cut_off().into()),
-        };
-        outcome.map(|raw| Output { raw, store: self.0.attachments.clone() }).map_err(|cause| CallError::failed(&cause))
-    }
-
-    /// Holds a call that arrives while its row is being replaced. The wait counts towards the call's time limit.
-    fn call_successor<'a>(
-        &'a self,
-        outgoing: Arc<Generation>,
-        name: &'a str,
+    pub async fn call_with(
+        &self,
+        name: &str,
         arguments: Arguments,
         listener: Listener,
-    ) -> BoxFuture<'a, Result<Output, CallError>> {
-        Box::pin(async move {
-            let failed = |cause: &str| CallError::failed(&format!("row {} {cause}", outgoing.row));
-            let successor = self.instances(|slot| slot.number == outgoing.slot).pop().map(|(instance, _)| instance);
-            let successor =
-                successor.filter(|instance| !instance.calls.is_closed() && !self.services().shutdown.is_cancelled());
-            let successor = successor.ok_or_else(|| failed("has been stopped"))?;
-            let call = async {
-                let attempt = timeout(DRAIN_TIMEOUT + DISPOSAL_TIMEOUT, successor.attempt.wait());
-                attempt.await.map_err(|_| failed("is still restarting"))?;
-                self.call_with(name, arguments, listener).await
-            };
-            let Some((duration, field)) = &successor.recipe.call_timeout else { return call.await };
-            let late = || format!("was restarting, and gave no answer within {field} ({} ms)", duration.as_millis());
-            timeout(*duration, call).await.unwrap_or_else(|_| Err(failed(&late())))
-        })
+    ) -> Result<Output, RequestError> {
+        self.request(Request::call(name, arguments).with_listener(listener)).await.map_err(RequestError::for_call)
     }
 
     /// Whether a file that the last load read has changed since.
@@ -239,7 +280,7 @@ impl Host {
                 slot.row.answers_to(name) || slot.row.ancestors.iter().any(|group| group == name)
             }
         };
-        let restarted = attempted(self.rows().restart(chosen)).await;
+        let restarted = await_first_attempts(self.rows().restart(chosen)).await;
         if restarted.is_empty() {
             self.recipe_of(name)?;
         }
@@ -248,7 +289,7 @@ impl Host {
 
     /// Restarts the rows that have given up, and waits for their first attempts. Returns their ids.
     pub async fn restart_failed(&self) -> Vec<String> {
-        attempted(
+        await_first_attempts(
             self.rows()
                 .restart(|slot| slot.instance.as_ref().is_some_and(|instance| instance.state() == RowState::Failed)),
         )
@@ -268,20 +309,23 @@ impl Host {
         let tasks = EndOnDrop(Tasks::new());
         let outcome = recipe
             .library
-            .command(command, &recipe.settings, self.services().lender.lend(&tasks.0), listener.into_raw(&id))
+            .command(
+                command,
+                &recipe.settings,
+                self.services().lender.lend(&tasks.0),
+                listener.for_row(&id.as_str().into()),
+            )
             .await;
         outcome.map(|told| safe_line(&told)).map_err(|cause| RowError::Failed { row: id, cause: safe_line(&cause) })
     }
 
     fn recipe_of(&self, name: &str) -> Result<(String, Arc<crate::loader::Recipe>), RowError> {
         let table = self.rows().table.lock();
-        let rows = || table.slots.iter().map(|slot| &slot.row);
-        let unknown =
-            || RowError::Unknown { name: safe_line(name), known: rows().map(|row| safe_line(row.id())).collect() };
-        let row = rows()
+        let rows = table.slots.iter().map(|slot| &slot.row);
+        let row = rows
             .filter(|row| row.answers_to(name))
             .min_by_key(|row| (row.recipe.is_none(), row.id() != name))
-            .ok_or_else(unknown)?;
+            .ok_or_else(|| unknown_row(name, &table.slots))?;
         let recipe = row.recipe.clone().ok_or_else(|| RowError::Disabled(row.id().into()))?;
         Ok((row.id().into(), recipe.map_err(RowError::Misconfigured)?))
     }
@@ -289,7 +333,7 @@ impl Host {
     /// Cancels the calls in flight, disposes of all rows side by side, and waits until they are gone.
     pub async fn shutdown(&self) {
         self.services().shutdown.cancel();
-        // In one look, as a reload may be moving an instance from the one list to the other.
+        // Both lists are read under one lock, because a reload may be moving an instance from one to the other.
         let instances: Vec<_> = {
             let table = self.rows().table.lock();
             table.slots.iter().filter_map(|slot| slot.instance.as_ref()).chain(&table.leaving).cloned().collect()
@@ -309,9 +353,13 @@ impl Host {
     }
 }
 
-async fn attempted(instances: Vec<Arc<Instance>>) -> Vec<String> {
+async fn await_first_attempts(instances: Vec<Arc<Instance>>) -> Vec<String> {
     for instance in &instances {
         instance.attempt.wait().await;
     }
-    instances.iter().map(|instance| instance.id.clone()).collect()
+    instances.iter().map(|instance| instance.origin.id.clone()).collect()
+}
+
+fn unknown_row(name: &str, slots: &[Slot]) -> RowError {
+    RowError::Unknown { name: safe_line(name), known: slots.iter().map(|slot| safe_line(slot.row.id())).collect() }
 }

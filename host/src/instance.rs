@@ -1,7 +1,7 @@
 //! One run of a row's plugin, from its start to its awaited disposal.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use abi_stable::sabi_trait::TD_Opaque;
@@ -13,11 +13,14 @@ use tokio::sync::{SetOnce, watch};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::RowState;
+use crate::catalog::{Entry, Origin};
 use crate::lend::{Lender, Tasks};
+use crate::listener::{Listener, Observer, without_unwinding};
 use crate::loader::{Recipe, Row};
-use crate::registry::Registry;
+use crate::registry::{Generation, Registry};
 use crate::text::safe_line;
 
 /// How long calls in flight get to finish when their row is replaced or removed.
@@ -30,20 +33,36 @@ pub(crate) const DISPOSAL_TIMEOUT: Duration = Duration::from_secs(6);
 /// What all instances of a host share.
 pub(crate) struct Services {
     pub(crate) lender: Arc<Lender>,
-    pub(crate) registry: Registry,
+    pub(crate) registry: Registry<Instance>,
     /// Signals each change of any instance's state.
     pub(crate) states: watch::Sender<()>,
+    pub(crate) client: watch::Sender<ClientState>,
+    pub(crate) observers: Mutex<Vec<Weak<dyn Observer>>>,
     pub(crate) shutdown: CancellationToken,
+}
+
+/// Whom the host runs for.
+#[derive(Clone)]
+pub(crate) enum ClientState {
+    Expected,
+    /// The program's description of it, and the way to it.
+    Known(Option<String>, Listener),
+}
+
+impl Default for ClientState {
+    fn default() -> Self {
+        Self::Known(None, Listener::default())
+    }
 }
 
 pub(crate) struct Instance {
     pub(crate) slot: u64,
-    pub(crate) id: String,
-    pub(crate) label: Option<String>,
-    pub(crate) namespace: Option<String>,
+    pub(crate) origin: Arc<Origin>,
     pub(crate) recipe: Arc<Recipe>,
     services: Arc<Services>,
     report: Mutex<Report>,
+    /// What takes its requests other than tool calls, once its plugin has offered that.
+    service: watch::Sender<Option<Arc<raw::ServiceRef>>>,
     /// How the first attempt ended.
     pub(crate) attempt: SetOnce<Result<(), String>>,
     pub(crate) calls: TaskTracker,
@@ -76,9 +95,12 @@ impl Instance {
     ) -> Arc<Self> {
         Arc::new(Self {
             slot,
-            id: row.id().into(),
-            label: row.label.clone(),
-            namespace: namespace.map(Into::into),
+            origin: Arc::new(Origin {
+                id: row.id().into(),
+                name: row.label.as_deref().unwrap_or(row.id()).into(),
+                namespace: namespace.map(Into::into),
+            }),
+            service: watch::Sender::default(),
             recipe,
             services: Arc::clone(services),
             report: Mutex::new(Report { state: RowState::Starting, status: Status::default(), made: Instant::now() }),
@@ -90,6 +112,28 @@ impl Instance {
             stopped: CancellationToken::new(),
             has_successor: AtomicBool::new(false),
         })
+    }
+
+    /// Counts a request as in flight for as long as the token lives. `None` once the instance takes no more.
+    pub(crate) fn admit(&self) -> Option<TaskTrackerToken> {
+        // The token is taken first, so that a drain that starts after the check sees this request.
+        let token = self.calls.token();
+        (!self.calls.is_closed()).then_some(token)
+    }
+
+    /// Its plugin's service, if one has been offered.
+    pub(crate) fn offered_service(&self) -> Option<Arc<raw::ServiceRef>> {
+        self.service.borrow().clone()
+    }
+
+    /// Waits for its plugin's service, until the first attempt has ended.
+    pub(crate) async fn service(&self) -> Option<Arc<raw::ServiceRef>> {
+        let mut offers = self.service.subscribe();
+        tokio::select! {
+            _ = offers.wait_for(Option::is_some) => {}
+            _ = self.attempt.wait() => {}
+        }
+        self.offered_service()
     }
 
     pub(crate) fn report(&self) -> Report {
@@ -117,7 +161,7 @@ impl Instance {
         if self.attempt.initialized() {
             return;
         }
-        self.services.registry.withdraw(self.slot, |generation| !std::ptr::eq(generation.instance.as_ptr(), self));
+        self.services.registry.withdraw(self.slot, Some(self));
         let Report { state, status, .. } = self.report();
         let _ = self.attempt.set(if state == RowState::Ready {
             Ok(())
@@ -130,7 +174,7 @@ impl Instance {
     pub(crate) async fn run(self: &Arc<Self>) {
         let tasks = Tasks::new();
         let link = Link { instance: Arc::clone(self), runtime: self.services.lender.lend(&tasks) };
-        let mut life =
+        let mut running_plugin =
             Some(self.recipe.library.run(&self.recipe.settings, raw::RowRef::from_ptr(RArc::new(link), TD_Opaque)));
         let failure = {
             let mut retirement = std::pin::pin!(self.drain());
@@ -138,7 +182,7 @@ impl Instance {
                 tokio::select! {
                     () = &mut retirement => break None,
                     cause = tasks.failure() => break Some(cause),
-                    ended = finish(&mut life), if life.is_some() => match ended {
+                    ended = finish(&mut running_plugin), if running_plugin.is_some() => match ended {
                         Err(cause) => break Some(cause),
                         Ok(()) if self.state() == RowState::Starting => self.set_report(RowState::Ready, Status::ready()),
                         Ok(()) => {}
@@ -149,8 +193,8 @@ impl Instance {
         self.calls.close();
         // Before the clean-up, which may take long: meanwhile the row must not pass for ready.
         if let Some(cause) = failure {
-            tracing::error!("row {} has failed: {}", safe_line(&self.id), safe_line(&cause));
-            self.services.registry.withdraw(self.slot, |_| true);
+            tracing::error!("row {} has failed: {}", safe_line(&self.origin.id), safe_line(&cause));
+            self.services.registry.withdraw(self.slot, None);
             self.set_report(
                 RowState::Failed,
                 Status { state: State::Failed, error: Some(cause.into()), ..Status::default() },
@@ -159,14 +203,21 @@ impl Instance {
         self.cut_off.cancel();
         let _ = timeout(CANCEL_TIMEOUT, self.calls.wait()).await;
         self.stopping.cancel();
-        match timeout(DISPOSAL_TIMEOUT, finish(&mut life)).await {
+        match timeout(DISPOSAL_TIMEOUT, finish(&mut running_plugin)).await {
             Ok(Ok(())) => {}
-            Ok(Err(cause)) => tracing::warn!("row {}: its clean-up failed: {}", safe_line(&self.id), safe_line(&cause)),
+            Ok(Err(cause)) => {
+                tracing::warn!("row {}: its clean-up failed: {}", safe_line(&self.origin.id), safe_line(&cause))
+            }
             Err(_) => {
-                tracing::warn!("row {}: its clean-up was cut short after {DISPOSAL_TIMEOUT:?}", safe_line(&self.id))
+                tracing::warn!(
+                    "row {}: its clean-up was cut short after {DISPOSAL_TIMEOUT:?}",
+                    safe_line(&self.origin.id)
+                )
             }
         }
-        drop(life);
+        drop(running_plugin);
+        // The service holds a link to this instance, so the two would keep each other alive.
+        self.service.send_replace(None);
         tasks.end().await;
     }
 
@@ -174,9 +225,9 @@ impl Instance {
     pub(crate) fn why_cut_off(&self) -> String {
         match self.report() {
             Report { state: RowState::Failed, status: Status { error: Some(cause), .. }, .. } => {
-                format!("row {} has failed: {cause}", self.id)
+                format!("row {} has failed: {cause}", self.origin.id)
             }
-            _ => format!("row {} was stopped before the call ended", self.id),
+            _ => format!("row {} was stopped before the call ended", self.origin.id),
         }
     }
 
@@ -184,7 +235,7 @@ impl Instance {
         self.retired.cancelled().await;
         self.calls.close();
         if !self.has_successor.load(Ordering::SeqCst) {
-            self.services.registry.withdraw(self.slot, |_| true);
+            self.services.registry.withdraw(self.slot, None);
         }
         self.services.shutdown.run_until_cancelled(timeout(DRAIN_TIMEOUT, self.calls.wait())).await;
     }
@@ -192,17 +243,17 @@ impl Instance {
     /// The last step, whether the plugin ever ran or not.
     pub(crate) fn mark_stopped(&self) {
         if !self.has_successor.load(Ordering::SeqCst) {
-            self.services.registry.withdraw(self.slot, |_| true);
+            self.services.registry.withdraw(self.slot, None);
         }
         let _ = self.attempt.set(Err("it was stopped".into()));
         self.stopped.cancel();
     }
 }
 
-async fn finish(life: &mut Option<raw::Promise<()>>) -> Result<(), RString> {
-    let Some(running) = life else { return Ok(()) };
+async fn finish(running_plugin: &mut Option<raw::Promise<()>>) -> Result<(), RString> {
+    let Some(running) = running_plugin else { return Ok(()) };
     let ended = running.await;
-    *life = None;
+    *running_plugin = None;
     ended.into_result()
 }
 
@@ -225,17 +276,12 @@ impl raw::RowApi for Link {
     }
 
     fn publish(&self, definitions: RVec<raw::Entry>, tools: raw::ToolsRef) -> raw::Outcome<()> {
-        match self.live() {
-            Some(instance) => {
-                instance.services.registry.publish(instance, definitions, tools).map_err(Into::into).into()
-            }
-            None => ROk(()),
-        }
+        self.publish_with_own_names(definitions, RVec::new(), tools)
     }
 
     fn withdraw(&self) {
         if let Some(instance) = self.live() {
-            instance.services.registry.withdraw(instance.slot, |_| true);
+            instance.services.registry.withdraw(instance.slot, None);
         }
     }
 
@@ -247,5 +293,60 @@ impl raw::RowApi for Link {
 
     fn stopping(&self) -> FfiFuture<()> {
         FfiFuture::new(self.instance.stopping.clone().cancelled_owned())
+    }
+
+    fn publish_with_own_names(
+        &self,
+        definitions: RVec<raw::Entry>,
+        own_names: RVec<RString>,
+        runner: raw::ToolsRef,
+    ) -> raw::Outcome<()> {
+        let Some(instance) = self.live() else { return ROk(()) };
+        let mut own_names = own_names.into_iter();
+        let tool = |definition| Entry::new(&instance.origin, definition, own_names.next().unwrap_or_default());
+        let generation = Generation {
+            slot: instance.slot,
+            row_id: instance.origin.id.clone(),
+            instance: Arc::downgrade(instance),
+            runner,
+            tools: definitions.into_iter().map(tool).collect(),
+        };
+        instance.services.registry.publish(generation).map_err(Into::into).into()
+    }
+
+    fn publish_entries(&self, kind: RStr<'_>, entries: RVec<raw::Entry>) {
+        if let Some(instance) = self.live() {
+            let entries =
+                entries.into_iter().map(|entry| Entry::new(&instance.origin, entry, RString::new())).collect();
+            instance.services.registry.publish_entries(&kind, instance.slot, Arc::downgrade(instance), entries);
+        }
+    }
+
+    fn offer(&self, service: raw::ServiceRef) {
+        if let Some(instance) = self.live() {
+            instance.service.send_replace(Some(Arc::new(service)));
+        }
+    }
+
+    fn notify(&self, method: RStr<'_>, params: RStr<'_>) {
+        let Some(instance) = self.live() else { return };
+        let observers: Vec<_> = instance.services.observers.lock().iter().filter_map(Weak::upgrade).collect();
+        for observer in observers {
+            without_unwinding(|| observer.notice(&instance.origin.name, &method, &params));
+        }
+    }
+
+    fn client(&self) -> FfiFuture<raw::Client> {
+        let mut states = self.instance.services.client.subscribe();
+        let instance = Arc::clone(&self.instance);
+        FfiFuture::new(async move {
+            loop {
+                if let ClientState::Known(description, listener) = states.borrow_and_update().clone() {
+                    let description = description.map(Into::into).into();
+                    return raw::Client { description, caller: listener.for_row(&instance.origin.name).into() };
+                }
+                let _ = states.changed().await;
+            }
+        })
     }
 }

@@ -13,19 +13,28 @@
 //!
 //! The host starts no runtime. It runs on the tokio runtime from which it was started, and lends that to its plugins.
 
+mod absence;
+mod arguments;
 mod attachments;
 mod builder;
-mod call;
+mod catalog;
 pub mod config;
+mod dispatch;
+mod error;
+mod focus;
 mod host;
 mod instance;
+mod layer;
+mod layers;
 mod lend;
 mod library;
 mod listener;
 mod loader;
+mod output;
 mod plan;
 mod registry;
 mod reloader;
+mod request;
 mod rows;
 mod status;
 mod sys;
@@ -33,14 +42,19 @@ mod watch;
 
 pub use cordis_os::Environment;
 pub use cordis_secrets::text;
-pub use host_abi::{Attachment, Block, Image, Progress, Text};
+pub use host_abi::{Attachment, Block, Failure, Image, Progress, ReportedError, Text};
 
+pub use crate::arguments::{Arguments, ArgumentsError};
 pub use crate::attachments::{AttachmentError, AttachmentStore};
-pub use crate::builder::{Builder, Dump, Focus};
-pub use crate::call::{Arguments, ArgumentsError, CallError, Output, Projection, Route};
+pub use crate::builder::{Builder, Dump};
+pub use crate::catalog::{Changes, Entry, Entry as Tool, Snapshot};
 pub use crate::config::ConfigError;
-pub use crate::host::{Host, RowError};
+pub use crate::error::{RequestError, RequestError as CallError, RowError};
+pub use crate::focus::Focus;
+pub use crate::host::Host;
+pub use crate::layer::{Layer, Next, Response};
 pub use crate::lend::http::{HttpClientError, describe_http_error, http_client, http_client_in, is_loopback};
-pub use crate::listener::Listener;
-pub use crate::registry::{Changes, Snapshot, Tool};
+pub use crate::listener::{Audience, Listener, Observer, Peer};
+pub use crate::output::{Output, Projection, Route};
+pub use crate::request::{Context, Request, Target};
 pub use crate::status::{RowState, RowStatus};

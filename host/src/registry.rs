@@ -1,98 +1,29 @@
-//! The tools of all rows. A row's tools, its generation, come and go in one step.
+//! The catalogues of all rows. A row's tools, its generation, come and go in one step, and so does each other kind of
+//! entry.
 
-use std::ops::Deref;
 use std::sync::{Arc, Weak};
 
-use abi_stable::std_types::RVec;
 use foldhash::{HashMap, HashSet, HashSetExt};
 use host_abi::raw;
-use parking_lot::RwLock;
-use serde_json::value::RawValue;
+use parking_lot::{RwLock, RwLockWriteGuard};
 use tokio::sync::watch;
 
-use crate::instance::Instance;
+use crate::catalog::{Changes, Entry, Snapshot};
 
-/// A tool's definition.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Tool(Arc<raw::Entry>);
-
-impl Tool {
-    /// The name to call it by.
-    pub fn name(&self) -> &str {
-        &self.0.name
-    }
-
-    /// All other fields, as a JSON object in its source's own spelling.
-    pub fn fields(&self) -> &str {
-        &self.0.body
-    }
-
-    /// One field, as JSON.
-    pub fn field(&self, name: &str) -> Option<&RawValue> {
-        serde_json::from_str::<HashMap<String, &RawValue>>(self.fields()).ok()?.remove(name)
-    }
-
-    /// The description; empty if there is none.
-    pub fn description(&self) -> String {
-        self.field("description").and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
-    }
-
-    /// Appends the whole definition as a JSON object, under the given name.
-    pub fn write_json(&self, name: &str, out: &mut String) {
-        let fields = self.fields().trim().strip_prefix('{').unwrap_or("}").trim_start();
-        let separator = if fields.starts_with('}') { "" } else { "," };
-        out.extend([r#"{"name":"#, &serde_json::json!(name).to_string(), separator, fields]);
-    }
-}
-
-/// All tools at one instant, sorted by name. It never changes, and is cheap to clone.
-#[derive(Debug, Clone, Default)]
-pub struct Snapshot(Arc<[Tool]>);
-
-impl Snapshot {
-    /// The tool of this name.
-    pub fn find(&self, name: &str) -> Option<&Tool> {
-        self.0.binary_search_by(|tool| tool.name().cmp(name)).ok().map(|index| &self.0[index])
-    }
-
-    /// Whether both were taken with no change in between, so that what was derived from one holds for the other.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl Deref for Snapshot {
-    type Target = [Tool];
-
-    fn deref(&self) -> &[Tool] {
-        &self.0
-    }
-}
-
-/// Tells of changes to the list of tools. Changes that come faster than they are awaited count as one.
-#[derive(Clone)]
-pub struct Changes(watch::Receiver<()>);
-
-impl Changes {
-    /// Waits for a change since the subscription or the last wait. False once the host is gone.
-    pub async fn changed(&mut self) -> bool {
-        self.0.changed().await.is_ok()
-    }
-}
-
-pub(crate) struct Generation {
+/// One row's tools. `I` is the type of the instance that has published them, which the registry only compares.
+pub(crate) struct Generation<I> {
     /// The row's place in the plan, which outlasts its instances.
     pub(crate) slot: u64,
-    pub(crate) row: String,
-    pub(crate) instance: Weak<Instance>,
+    pub(crate) row_id: String,
+    pub(crate) instance: Weak<I>,
     pub(crate) runner: raw::ToolsRef,
     /// In the order in which they were published.
-    pub(crate) tools: Vec<Tool>,
+    pub(crate) tools: Vec<Entry>,
 }
 
 /// Lets a tool be the key under which it is found by name.
 #[derive(PartialEq, Eq)]
-struct ByName(Tool);
+struct ByName(Entry);
 
 impl std::hash::Hash for ByName {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
@@ -106,16 +37,15 @@ impl std::borrow::Borrow<str> for ByName {
     }
 }
 
-#[derive(Default)]
-struct Table {
-    by_name: HashMap<ByName, (Arc<Generation>, usize)>,
-    by_slot: HashMap<u64, Arc<Generation>>,
+struct ToolTable<I> {
+    by_name: HashMap<ByName, (Arc<Generation<I>>, usize)>,
+    by_slot: HashMap<u64, Arc<Generation<I>>>,
     /// Built when first asked for, so that starting many rows does not sort all tools once for each.
     snapshot: Option<Snapshot>,
 }
 
-impl Table {
-    fn remove(&mut self, slot: u64) -> Option<Arc<Generation>> {
+impl<I> ToolTable<I> {
+    fn remove(&mut self, slot: u64) -> Option<Arc<Generation<I>>> {
         let generation = self.by_slot.remove(&slot)?;
         for tool in &generation.tools {
             self.by_name.remove(tool.name());
@@ -123,108 +53,146 @@ impl Table {
         Some(generation)
     }
 
-    fn clash(&self, generation: &Generation) -> Option<String> {
+    fn clash(&self, generation: &Generation<I>) -> Option<String> {
         let mut seen = HashSet::with_capacity(generation.tools.len());
-        generation.tools.iter().map(Tool::name).find_map(|name| match self.by_name.get(name) {
+        generation.tools.iter().map(Entry::name).find_map(|name| match self.by_name.get(name) {
             Some((owner, _)) if owner.slot != generation.slot => {
-                Some(format!("the name {name} of row {} belongs to row {}", generation.row, owner.row))
+                Some(format!("the name {name} of row {} belongs to row {}", generation.row_id, owner.row_id))
             }
-            _ => (!seen.insert(name)).then(|| format!("row {} lists the name {name} twice", generation.row)),
+            _ => (!seen.insert(name)).then(|| format!("row {} lists the name {name} twice", generation.row_id)),
         })
     }
 
-    fn lists_the_same(&self, generation: &Generation) -> bool {
-        let listed = |tool: &Tool| self.by_name.get_key_value(tool.name()).is_some_and(|(known, _)| known.0 == *tool);
-        self.by_slot.get(&generation.slot).map_or(0, |old| old.tools.len()) == generation.tools.len()
-            && generation.tools.iter().all(listed)
+    fn lists_the_same(&self, generation: &Generation<I>) -> bool {
+        let is_listed =
+            |tool: &Entry| self.by_name.get_key_value(tool.name()).is_some_and(|(known, _)| known.0 == *tool);
+        let old_count = self.by_slot.get(&generation.slot).map_or(0, |old| old.tools.len());
+        old_count == generation.tools.len() && generation.tools.iter().all(is_listed)
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Registry {
-    table: RwLock<Table>,
-    changes: watch::Sender<()>,
+/// The entries of one kind other than tools.
+struct EntryTable<I> {
+    by_slot: HashMap<u64, (Weak<I>, Vec<Entry>)>,
+    snapshot: Option<Snapshot>,
 }
 
-impl Registry {
-    /// Replaces the generation of the instance's row. On a clash the row is left with none.
-    pub(crate) fn publish(
-        &self,
-        instance: &Arc<Instance>,
-        definitions: RVec<raw::Entry>,
-        runner: raw::ToolsRef,
-    ) -> Result<(), String> {
-        let tools = definitions.into_iter().map(|entry| Tool(Arc::new(entry))).collect();
-        let generation = Arc::new(Generation {
-            slot: instance.slot,
-            row: instance.id.clone(),
-            instance: Arc::downgrade(instance),
-            runner,
-            tools,
-        });
-        let mut table = self.table.write();
-        if let Some(clash) = table.clash(&generation) {
-            drop(table);
-            self.withdraw(instance.slot, |_| true);
+pub(crate) struct Registry<I> {
+    tools: RwLock<ToolTable<I>>,
+    tool_changes: watch::Sender<()>,
+    /// By kind.
+    entries: RwLock<HashMap<String, EntryTable<I>>>,
+    entry_changes: watch::Sender<()>,
+}
+
+impl<I> Default for Registry<I> {
+    fn default() -> Self {
+        let tools = ToolTable { by_name: HashMap::default(), by_slot: HashMap::default(), snapshot: None };
+        Self {
+            tools: RwLock::new(tools),
+            tool_changes: watch::Sender::default(),
+            entries: RwLock::default(),
+            entry_changes: watch::Sender::default(),
+        }
+    }
+}
+
+impl<I> Registry<I> {
+    /// Replaces the generation of a row. On a clash the row is left with no tools.
+    pub(crate) fn publish(&self, generation: Generation<I>) -> Result<(), String> {
+        let generation = Arc::new(generation);
+        let mut table = self.tools.write();
+        let clash = table.clash(&generation);
+        let is_same = table.lists_the_same(&generation);
+        let replaced = table.remove(generation.slot);
+        if let Some(clash) = clash {
+            self.finish(table, has_tools(replaced.as_deref()), replaced);
             return Err(clash);
         }
-        let changed = !table.lists_the_same(&generation);
-        let replaced = table.remove(instance.slot);
-        let entries = generation
-            .tools
-            .iter()
-            .enumerate()
-            .map(|(index, tool)| (ByName(tool.clone()), (Arc::clone(&generation), index)));
-        table.by_name.extend(entries);
-        table.by_slot.insert(instance.slot, generation);
-        self.finish(table, changed, replaced);
+        let named = |(index, tool): (usize, &Entry)| (ByName(tool.clone()), (Arc::clone(&generation), index));
+        table.by_name.extend(generation.tools.iter().enumerate().map(named));
+        table.by_slot.insert(generation.slot, generation);
+        self.finish(table, !is_same, replaced);
         Ok(())
     }
 
-    /// Removes a row's generation, if `should` says so of it.
-    pub(crate) fn withdraw(&self, slot: u64, should: impl FnOnce(&Generation) -> bool) {
-        let mut table = self.table.write();
-        let removed =
-            table.by_slot.get(&slot).is_some_and(|generation| should(generation)).then(|| table.remove(slot)).flatten();
-        self.finish(table, removed.as_ref().is_some_and(|generation| !generation.tools.is_empty()), removed);
+    /// Replaces a row's entries of one kind. The same entries from a new instance count as a change, because whoever
+    /// has set something up with the old instance must do so again.
+    pub(crate) fn publish_entries(&self, kind: &str, slot: u64, instance: Weak<I>, entries: Vec<Entry>) {
+        let mut kinds = self.entries.write();
+        let new_table = || EntryTable { by_slot: HashMap::default(), snapshot: None };
+        let table = kinds.entry(kind.into()).or_insert_with(new_table);
+        if !table.by_slot.get(&slot).is_some_and(|(owner, old)| owner.ptr_eq(&instance) && *old == entries) {
+            table.by_slot.insert(slot, (instance, entries));
+            table.snapshot = None;
+            self.entry_changes.send_replace(());
+        }
     }
 
-    fn finish(&self, mut table: parking_lot::RwLockWriteGuard<'_, Table>, changed: bool, old: Option<Arc<Generation>>) {
+    /// Removes all that a row has published, apart from what comes from the instance `except`.
+    pub(crate) fn withdraw(&self, slot: u64, except: Option<&I>) {
+        let is_kept = |owner: &Weak<I>| except.is_some_and(|kept| std::ptr::eq(owner.as_ptr(), kept));
+        for table in self.entries.write().values_mut() {
+            if table.by_slot.get(&slot).is_some_and(|(owner, _)| !is_kept(owner)) {
+                table.by_slot.remove(&slot);
+                table.snapshot = None;
+                self.entry_changes.send_replace(());
+            }
+        }
+        let mut table = self.tools.write();
+        if table.by_slot.get(&slot).is_some_and(|generation| !is_kept(&generation.instance)) {
+            let removed = table.remove(slot);
+            self.finish(table, has_tools(removed.as_deref()), removed);
+        }
+    }
+
+    fn finish(&self, mut table: RwLockWriteGuard<'_, ToolTable<I>>, changed: bool, old: Option<Arc<Generation<I>>>) {
         if changed {
             table.snapshot = None;
-            self.changes.send_replace(());
+            self.tool_changes.send_replace(());
         }
-        // Dropping a generation runs the plugin's code, which may call back.
+        // Dropping a generation runs the plugin's code, which may call back, so the lock must be free by then.
         drop(table);
         drop(old);
     }
 
-    pub(crate) fn find(&self, name: &str) -> Option<(Arc<Generation>, usize)> {
-        self.table.read().by_name.get(name).cloned()
+    pub(crate) fn find(&self, name: &str) -> Option<(Arc<Generation<I>>, usize)> {
+        self.tools.read().by_name.get(name).cloned()
     }
 
-    pub(crate) fn generations(&self) -> Vec<Arc<Generation>> {
-        self.table.read().by_slot.values().cloned().collect()
+    pub(crate) fn generation(&self, slot: u64) -> Option<Arc<Generation<I>>> {
+        self.tools.read().by_slot.get(&slot).cloned()
     }
 
     pub(crate) fn count(&self, slot: u64) -> usize {
-        self.table.read().by_slot.get(&slot).map_or(0, |generation| generation.tools.len())
+        self.tools.read().by_slot.get(&slot).map_or(0, |generation| generation.tools.len())
     }
 
-    pub(crate) fn snapshot(&self) -> Snapshot {
-        if let Some(snapshot) = &self.table.read().snapshot {
+    pub(crate) fn tools(&self) -> Snapshot {
+        if let Some(snapshot) = &self.tools.read().snapshot {
             return snapshot.clone();
         }
-        let Table { by_slot, snapshot, .. } = &mut *self.table.write();
-        let sorted = || {
-            let mut tools: Vec<_> = by_slot.values().flat_map(|generation| generation.tools.iter().cloned()).collect();
-            tools.sort_by(|a, b| a.name().cmp(b.name()));
-            Snapshot(tools.into())
-        };
-        snapshot.get_or_insert_with(sorted).clone()
+        let ToolTable { by_slot, snapshot, .. } = &mut *self.tools.write();
+        let all = || by_slot.values().flat_map(|generation| generation.tools.iter().cloned()).collect();
+        snapshot.get_or_insert_with(|| Snapshot::sorted(all())).clone()
     }
 
-    pub(crate) fn subscribe(&self) -> Changes {
-        Changes(self.changes.subscribe())
+    pub(crate) fn entries(&self, kind: &str) -> Snapshot {
+        let mut kinds = self.entries.write();
+        let Some(EntryTable { by_slot, snapshot }) = kinds.get_mut(kind) else { return Snapshot::default() };
+        let all = || by_slot.values().flat_map(|(_, entries)| entries.iter().cloned()).collect();
+        snapshot.get_or_insert_with(|| Snapshot::sorted(all())).clone()
     }
+
+    pub(crate) fn tool_changes(&self) -> Changes {
+        Changes(self.tool_changes.subscribe())
+    }
+
+    pub(crate) fn entry_changes(&self) -> Changes {
+        Changes(self.entry_changes.subscribe())
+    }
+}
+
+fn has_tools<I>(generation: Option<&Generation<I>>) -> bool {
+    generation.is_some_and(|generation| !generation.tools.is_empty())
 }

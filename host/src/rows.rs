@@ -24,7 +24,7 @@ pub(crate) struct Slot {
 
 impl Slot {
     pub(crate) fn could_own(&self, tool: &str) -> bool {
-        let held = self.instance.as_ref().and_then(|instance| instance.namespace.as_deref());
+        let held = self.instance.as_ref().and_then(|instance| instance.origin.namespace.as_deref());
         held.or(self.row.namespace()).is_some_and(|namespace| tool.starts_with(namespace))
     }
 }
@@ -54,7 +54,10 @@ impl Rows {
             .iter()
             .map(|slot| Old {
                 row: &slot.row,
-                running: slot.instance.as_ref().map(|instance| (&instance.recipe, instance.namespace.as_deref())),
+                running: slot
+                    .instance
+                    .as_ref()
+                    .map(|instance| (&instance.recipe, instance.origin.namespace.as_deref())),
                 is_spared: slot.is_spared,
             })
             .collect();
@@ -85,6 +88,15 @@ impl Rows {
         faults
     }
 
+    pub(crate) fn instances(&self, chosen: impl Fn(&Slot) -> bool) -> Vec<Arc<Instance>> {
+        self.table.lock().slots.iter().filter(|slot| chosen(slot)).filter_map(|slot| slot.instance.clone()).collect()
+    }
+
+    /// The instance of the row with this label or id.
+    pub(crate) fn instance_of(&self, name: &str) -> Option<Arc<Instance>> {
+        self.table.lock().find(name)?.instance.clone()
+    }
+
     /// Gives each chosen row that has an instance a new one, and returns those.
     pub(crate) fn restart(self: &Arc<Self>, chosen: impl Fn(&Slot) -> bool) -> Vec<Arc<Instance>> {
         let mut table = self.table.lock();
@@ -95,7 +107,7 @@ impl Rows {
             .filter(|(_, slot)| chosen(slot))
             .filter_map(|(index, slot)| Some((index, slot.instance.as_ref()?)));
         let starting = running
-            .map(|(index, instance)| (index, Arc::clone(&instance.recipe), instance.namespace.clone()))
+            .map(|(index, instance)| (index, Arc::clone(&instance.recipe), instance.origin.namespace.clone()))
             .collect();
         self.start(&mut table, starting)
     }
@@ -109,16 +121,17 @@ impl Rows {
         for (index, _, namespace) in &starting {
             let old = table.slots[*index].instance.take();
             // Under another namespace the old names will not come back, and another row may want them.
-            let hands_over = old.as_ref().is_some_and(|old| old.namespace == *namespace);
+            let hands_over = old.as_ref().is_some_and(|old| old.origin.namespace == *namespace);
             table.retire(old, hands_over);
         }
         let launch = |(index, recipe, namespace): (usize, _, Option<String>)| {
             let slot = &mut table.slots[index];
             let instance = Instance::new(&self.services, slot.number, &slot.row, namespace.as_deref(), recipe);
-            let precedes =
-                |old: &&Arc<Instance>| old.slot == slot.number || (namespace.is_some() && old.namespace == namespace);
+            let precedes = |old: &&Arc<Instance>| {
+                old.slot == slot.number || (namespace.is_some() && old.origin.namespace == namespace)
+            };
             let predecessors = table.leaving.iter().filter(precedes).cloned().collect();
-            self.services.lender.handle.spawn(Arc::clone(self).live(Arc::clone(&instance), predecessors));
+            self.services.lender.handle.spawn(Arc::clone(self).run_instance(Arc::clone(&instance), predecessors));
             Arc::clone(slot.instance.insert(instance))
         };
         let started = starting.into_iter().map(launch).collect();
@@ -126,7 +139,7 @@ impl Rows {
         started
     }
 
-    async fn live(self: Arc<Self>, instance: Arc<Instance>, predecessors: Vec<Arc<Instance>>) {
+    async fn run_instance(self: Arc<Self>, instance: Arc<Instance>, predecessors: Vec<Arc<Instance>>) {
         // Not cut short by retirement: a successor of this instance counts on these being gone too.
         for predecessor in predecessors {
             predecessor.stopped.cancelled().await;
@@ -159,7 +172,7 @@ impl Rows {
             if !hopeful && !instance.attempt.initialized() {
                 tracing::warn!(
                     "row {} waits for {}, named in its `inject`",
-                    safe_line(&instance.id),
+                    safe_line(&instance.origin.id),
                     safe_line(&missing)
                 );
                 instance.end_attempt();
@@ -217,6 +230,12 @@ impl Rows {
 }
 
 impl Table {
+    /// The row with this label or id. Entries name their rows by label, so a label wins over another row's id.
+    pub(crate) fn find(&self, name: &str) -> Option<&Slot> {
+        let matching = self.slots.iter().filter(|slot| slot.row.answers_to(name));
+        matching.min_by_key(|slot| (slot.instance.is_none(), slot.row.label.as_deref() != Some(name)))
+    }
+
     fn retire(&mut self, instance: Option<Arc<Instance>>, has_successor: bool) {
         let Some(instance) = instance else { return };
         instance.has_successor.store(has_successor, Ordering::SeqCst);

@@ -99,10 +99,10 @@ impl Library {
         name: &str,
         settings: &Settings,
         runtime: raw::RuntimeRef,
-        caller: raw::CallerRef,
+        caller: Option<raw::CallerRef>,
     ) -> Result<String, String> {
         let command = self.0.command().ok_or_else(|| format!("this plugin has no command `{name}`"))?;
-        Ok(command(RStr::from(name), settings.raw(), runtime, Some(caller).into()).await.into_result()?.into())
+        Ok(command(RStr::from(name), settings.raw(), runtime, caller.into()).await.into_result()?.into())
     }
 
     pub(crate) fn schema(self) -> serde_json::Value {

@@ -1,0 +1,61 @@
+//! Says why a tool or a row cannot take a request, and what may have been meant.
+
+use cordis_secrets::text::safe_line;
+
+use crate::catalog::Entry;
+use crate::error::RequestError;
+use crate::rows::{Rows, Slot};
+use crate::status::RowState;
+
+/// How much of an unknown name is compared with the known ones, and repeated in the error.
+const MAX_COMPARED: usize = 128;
+/// How many disabled rows the error names.
+const MAX_DISABLED: usize = 5;
+
+pub(crate) fn of_tool(rows: &Rows, name: &str) -> RequestError {
+    let tools = rows.services.registry.tools();
+    let table = rows.table.lock();
+    let mut owners: Vec<_> = table.slots.iter().filter(|slot| slot.could_own(name)).collect();
+    if owners.iter().any(|slot| slot.instance.is_some()) {
+        owners.retain(|slot| slot.instance.is_some());
+    }
+    let has_no_tools = |slot: &&&Slot| rows.services.registry.count(slot.number) == 0;
+    if let Some(cause) = owners.iter().filter(has_no_tools).find_map(|slot| why_not_ready(rows, slot)) {
+        return cause;
+    }
+    let asked: String = name.chars().take(MAX_COMPARED).collect();
+    let disabled = table.slots.iter().filter(|slot| owners.is_empty() && slot.row.recipe.is_none());
+    let mut disabled: Vec<_> = disabled.map(|slot| safe_line(slot.row.id())).collect();
+    disabled.sort_by_key(|id| !asked.contains(id));
+    disabled.truncate(MAX_DISABLED);
+    RequestError::UnknownTool { name: safe_line(&asked), suggestion: nearest(&asked, &tools).map(safe_line), disabled }
+}
+
+pub(crate) fn of_row(rows: &Rows, name: &str) -> RequestError {
+    let table = rows.table.lock();
+    let Some(slot) = table.find(name) else {
+        return RequestError::Unavailable { row: safe_line(name), cause: "it is not in the config".into() };
+    };
+    why_not_ready(rows, slot)
+        .unwrap_or_else(|| RequestError::Refused(format!("row {} takes only tool calls", safe_line(name))))
+}
+
+fn why_not_ready(rows: &Rows, slot: &Slot) -> Option<RequestError> {
+    let status = rows.status(slot);
+    match (slot.row.fault(), status.state) {
+        (_, RowState::Ready) => None,
+        (Some(fault), RowState::Invalid) => Some(RequestError::Misconfigured(fault.clone())),
+        (_, state) => {
+            let cause = status.error.unwrap_or_else(|| format!("it is {state}"));
+            Some(RequestError::Unavailable { row: status.id, cause })
+        }
+    }
+}
+
+fn nearest<'a>(asked: &str, tools: &'a [Entry]) -> Option<&'a str> {
+    // A plugin may have replaced characters of a name, and added to its end.
+    let plain = asked.replace(|character: char| !character.is_ascii_alphanumeric() && character != '-', "_");
+    let is_respelled = |name: &str| plain != asked && name.starts_with(&plain);
+    let distance = |name: &&str| (!name.ends_with(asked), !is_respelled(name), strsim::levenshtein(asked, name));
+    tools.iter().map(Entry::name).min_by_key(distance)
+}

@@ -1,0 +1,96 @@
+//! The end of the request path in the host: finds the row, and hands the request to its plugin.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use host_abi::{Failure, raw};
+use tokio::time::timeout;
+
+use crate::absence;
+use crate::attachments::AttachmentStore;
+use crate::error::RequestError;
+use crate::instance::{DISPOSAL_TIMEOUT, DRAIN_TIMEOUT, Instance};
+use crate::output::Output;
+use crate::registry::Generation;
+use crate::request::{Request, Target};
+use crate::rows::Rows;
+
+pub(crate) struct Dispatcher {
+    pub(crate) rows: Arc<Rows>,
+    pub(crate) attachments: Option<Arc<AttachmentStore>>,
+}
+
+impl Dispatcher {
+    pub(crate) async fn dispatch(&self, request: Request) -> Result<Output, RequestError> {
+        let name = match &request.target {
+            Target::Tool(name) => name,
+            Target::Row(_) => return Box::pin(self.ask_row(request)).await,
+        };
+        let found = self.rows.services.registry.find(name);
+        let (generation, index) = found.ok_or_else(|| absence::of_tool(&self.rows, name))?;
+        let instance = generation.instance.upgrade();
+        let Some((instance, _in_flight)) = instance.as_ref().and_then(|instance| Some((instance, instance.admit()?)))
+        else {
+            return self.call_successor(generation, request).await;
+        };
+        let meta = request.meta.unwrap_or_default();
+        let caller = request.context.listener.for_row(&instance.origin.name);
+        let answer = generation.runner.call_with_meta(index, request.params.into(), meta.into(), caller.into());
+        self.await_answer(instance, answer).await
+    }
+
+    async fn await_answer(
+        &self,
+        instance: &Instance,
+        answer: raw::Answer<raw::OutputRef>,
+    ) -> Result<Output, RequestError> {
+        tokio::select! {
+            biased;
+            answer = answer => Ok(Output { raw: Failure::decode(answer)?, store: self.attachments.clone() }),
+            () = instance.cut_off.cancelled() => Err(RequestError::failed(&instance.why_cut_off())),
+        }
+    }
+
+    /// Holds a call that arrives while its row is being replaced. The wait counts towards the call's time limit.
+    fn call_successor(
+        &self,
+        outgoing: Arc<Generation<Instance>>,
+        request: Request,
+    ) -> BoxFuture<'_, Result<Output, RequestError>> {
+        Box::pin(async move {
+            let failed = |cause: &str| RequestError::failed(&format!("row {} {cause}", outgoing.row_id));
+            let is_running = !self.rows.services.shutdown.is_cancelled();
+            let successor = self.rows.instances(|slot| slot.number == outgoing.slot).pop();
+            let successor = successor.filter(|instance| is_running && !instance.calls.is_closed());
+            let successor = successor.ok_or_else(|| failed("has been stopped"))?;
+            let call = async {
+                let attempt = timeout(DRAIN_TIMEOUT + DISPOSAL_TIMEOUT, successor.attempt.wait());
+                attempt.await.map_err(|_| failed("is still restarting"))?;
+                self.dispatch(request).await
+            };
+            let Some((limit, field)) = &successor.recipe.call_timeout else { return call.await };
+            let too_late = || format!("was restarting, and gave no answer within {field} ({} ms)", limit.as_millis());
+            timeout(*limit, call).await.unwrap_or_else(|_| Err(failed(&too_late())))
+        })
+    }
+
+    async fn ask_row(&self, Request { method, target, params, context, .. }: Request) -> Result<Output, RequestError> {
+        let (Target::Row(name) | Target::Tool(name)) = &target;
+        let (instance, service) = self.service_of(name).await?;
+        let _in_flight = instance.admit().ok_or_else(|| RequestError::failed(&instance.why_cut_off()))?;
+        let caller = context.listener.for_row(&instance.origin.name);
+        self.await_answer(&instance, service.request(method.into_owned().into(), params.into(), caller.into())).await
+    }
+
+    /// The row's service. While the row is starting or being replaced, this waits for its first attempt.
+    pub(crate) async fn service_of(&self, name: &str) -> Result<(Arc<Instance>, Arc<raw::ServiceRef>), RequestError> {
+        loop {
+            let instance = self.rows.instance_of(name).ok_or_else(|| absence::of_row(&self.rows, name))?;
+            match instance.service().await {
+                _ if instance.retired.is_cancelled() && !self.rows.services.shutdown.is_cancelled() => {}
+                Some(service) => return Ok((instance, service)),
+                None => return Err(absence::of_row(&self.rows, name)),
+            }
+        }
+    }
+}

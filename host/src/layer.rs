@@ -1,0 +1,42 @@
+//! The trait for a step that every request passes on its way to a row.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use crate::dispatch::Dispatcher;
+use crate::error::RequestError;
+use crate::output::Output;
+use crate::request::Request;
+
+/// What [`Layer::handle`] returns: `Box::pin(async move { ... })`.
+pub type Response<'a> = BoxFuture<'a, Result<Output, RequestError>>;
+
+/// One concern on the path of requests. It may refuse a request, change it, or watch its outcome. Add one with
+/// [`Builder::layer`](crate::Builder::layer).
+pub trait Layer: Send + Sync + 'static {
+    /// Answers the request, usually by passing it to `next`.
+    fn handle<'a>(&'a self, request: Request, next: Next<'a>) -> Response<'a>;
+
+    /// A request for which this is false skips the layer at no cost.
+    fn applies_to(&self, _request: &Request) -> bool {
+        true
+    }
+}
+
+/// The rest of the path: the remaining layers, and then the row.
+#[derive(Clone, Copy)]
+pub struct Next<'a> {
+    pub(crate) layers: &'a [Arc<dyn Layer>],
+    pub(crate) dispatcher: &'a Dispatcher,
+}
+
+impl Next<'_> {
+    /// Passes the request on. Dropping the future cancels it.
+    pub async fn run(self, request: Request) -> Result<Output, RequestError> {
+        match self.layers.iter().position(|layer| layer.applies_to(&request)) {
+            Some(index) => self.layers[index].handle(request, Next { layers: &self.layers[index + 1..], ..self }).await,
+            None => self.dispatcher.dispatch(request).await,
+        }
+    }
+}
