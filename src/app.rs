@@ -2,69 +2,52 @@
 
 mod signals;
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Context;
 use cordis_mcp::{Builder, ConfigError, Host};
-use serde::{Deserialize, Serialize};
+use cordis_os::Environment;
 use tokio::sync::Mutex;
 
 use self::signals::{Signals, exiting_on_signal};
-use crate::cli::Sources;
-use crate::paths;
+pub use crate::exit::Exit;
+pub use crate::paths::CONFIG_FILE_NAME as LOCAL_CONFIG;
+use crate::sources::Sources;
+pub use crate::sources::Trust;
+use crate::terminal;
 
-pub const LOCAL_CONFIG: &str = "cordis.yml";
 /// How long a request to a running host waits for the rows' first attempts. Agents give up on a server after about ten
 /// seconds.
 pub const START_PATIENCE: Duration = Duration::from_secs(8);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Exit {
-    Done = 0,
-    Failed = 1,
-    Usage = 2,
-    Interrupted = 130,
-    Terminated = 143,
-}
-
-/// Whether `./cordis.yml` is taken without being named.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Trust {
-    /// A person has typed the command in this folder.
-    ThisFolder,
-    /// An agent may have started it in a stranger's repository.
-    OnlyNamed,
-}
-
 pub struct App {
     pub sources: Sources,
+    /// The process's folder and variables, which the libraries are given.
+    pub environment: Environment,
     host: OnceLock<Host>,
     signals: Mutex<Signals>,
 }
 
 impl App {
     pub fn new(sources: Sources) -> io::Result<Self> {
-        Ok(Self { sources, host: OnceLock::new(), signals: Mutex::new(Signals::listen()?) })
+        let signals = Mutex::new(Signals::listen()?);
+        Ok(Self { sources, environment: Environment::of_process(), host: OnceLock::new(), signals })
     }
 
     /// The config that applies, which need not exist unless it was named.
     pub fn config_path(&self, trust: Trust) -> Option<PathBuf> {
-        let local = || {
-            Some(Path::new(LOCAL_CONFIG)).filter(|path| trust == Trust::ThisFolder && path.symlink_metadata().is_ok())
-        };
-        self.sources.config.clone().or_else(|| local().map(Into::into)).or_else(paths::user_config)
+        self.sources.config_path(trust)
     }
 
     pub fn builder(&self, trust: Trust) -> Builder {
+        let builder = cordis_mcp::builder().environment(self.environment.clone());
         let builder = match self.config_path(trust) {
-            Some(path) if self.sources.config.is_some() || path.symlink_metadata().is_ok() => {
-                cordis_mcp::builder().config(path)
-            }
-            Some(path) => cordis_mcp::builder().config_if_present(path),
-            None => cordis_mcp::builder(),
+            Some(path) if self.sources.config.is_some() || path.symlink_metadata().is_ok() => builder.config(path),
+            Some(path) => builder.config_if_present(path),
+            None => builder,
         };
         self.sources.patches.iter().fold(builder, Builder::patch)
     }
@@ -75,10 +58,11 @@ impl App {
         Ok(self.host.get_or_init(|| host))
     }
 
-    /// A file that is named may be a pipe or a terminal, whose end never comes.
+    /// Runs `read` so that Ctrl-C still works if a named file is a pipe or a terminal, which may never end.
     pub fn reading_config<T>(&self, read: impl FnOnce() -> Result<T, ConfigError>) -> anyhow::Result<T> {
         let are_files = self.sources.config.iter().chain(&self.sources.patches).all(|path| path.is_file());
-        Ok(if are_files { read() } else { exiting_on_signal(read)? }?)
+        let outcome = if are_files { read() } else { exiting_on_signal(read)? };
+        Ok(outcome?)
     }
 
     /// Waits for the next SIGINT, SIGTERM or SIGHUP.
@@ -86,6 +70,7 @@ impl App {
         self.signals.lock().await.next().await
     }
 
+    /// Runs a command that a signal may stop at any point.
     pub async fn interruptible(&self, command: impl Future<Output = anyhow::Result<Exit>>) -> anyhow::Result<Exit> {
         tokio::select! {
             exit = self.signalled() => Ok(exit),
@@ -106,10 +91,7 @@ impl App {
 
     /// Prints a command's result, however slow the reader, while its servers stop.
     pub async fn finish_with(&self, result: String) -> anyhow::Result<()> {
-        let print = tokio::task::spawn_blocking(move || {
-            let mut stdout = crate::sys::Patient(io::stdout().lock());
-            stdout.write_all(result.as_bytes()).and_then(|()| stdout.flush())
-        });
+        let print = tokio::task::spawn_blocking(move || terminal::write_stdout(&result));
         if let Some(host) = self.host.get() {
             host.shutdown().await;
         }

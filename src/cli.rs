@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
 use crate::app::{App, Exit};
-use crate::{chat, commands, import, serve};
+use crate::sources::Sources;
+use crate::{commands, serve};
 
 /// Keeps MCP servers running, and offers their tools to the shell and to any agent.
 #[derive(Parser)]
@@ -23,17 +24,6 @@ pub struct Cli {
 
 const EXIT_STATUS: &str = "Exit status: 0 done; 1 the call failed, or a row is not ready; 2 bad usage, bad config or unknown tool; 130 interrupted.";
 
-/// Where the rows come from.
-#[derive(Args)]
-pub struct Sources {
-    /// The config [default: ./cordis.yml (but not for serve), else cordis-mcp/cordis.yml in your config folder]
-    #[arg(short, long, global = true, value_name = "FILE")]
-    pub config: Option<PathBuf>,
-    /// Apply an overlay to the config; may be repeated
-    #[arg(long = "patch", value_name = "FILE")]
-    pub patches: Vec<PathBuf>,
-}
-
 #[derive(Subcommand)]
 pub enum Command {
     /// List all tools, or show one tool's parameters
@@ -49,15 +39,15 @@ pub enum Command {
     /// Restart a row in the running hosts of this config
     Reload(commands::reload::Options),
     /// Make rows from another client's config, or list the configs that are there
-    Import(import::ImportOptions),
+    Import(commands::import::Options),
     /// Add a server to the config
-    Add(import::AddOptions),
+    Add(commands::add::Options),
     /// Log in to a server with OAuth
     Login(commands::login::LoginOptions),
     /// Forget a server's login
     Logout(commands::login::LogoutOptions),
     /// Talk to a model that can use the tools
-    Chat(chat::Options),
+    Chat(commands::chat::Options),
     /// Print the JSON Schema of cordis.yml, for editors
     Schema,
     /// Print a completion script
@@ -67,7 +57,8 @@ pub enum Command {
     },
 }
 
-/// A global option keeps only the values on one side of the command, and overlays on both sides must add up.
+/// Gives each subcommand a `--patch` of its own. As a global option it would keep only the values on one side of the
+/// subcommand's name, but the overlays on both sides must add up.
 fn definition() -> clap::Command {
     let root = Cli::command();
     let patch = root.get_arguments().find(|argument| argument.get_id() == PATCHES).cloned();

@@ -1,7 +1,6 @@
 //! Logs to standard error, without secrets or control characters, whichever crate they come from.
 
 use std::fmt::{self, Write as _};
-use std::io::{self, Write as _};
 use std::sync::OnceLock;
 use std::sync::mpsc::{Sender, SyncSender, channel, sync_channel};
 use std::time::Duration;
@@ -16,16 +15,17 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
 use tracing_subscriber::layer::{Context, SubscriberExt};
 
-use crate::sys::Patient;
 use crate::terminal;
 
-const OWN_TARGETS: [&str; 3] = ["cordis_mcp", "cordis_host", "plugin"];
-const BACKLOG: usize = 4096;
+/// The prefixes of the targets that `--verbose` applies to.
+const OWN_TARGETS: [&str; 2] = ["cordis_", "plugin"];
+const MAX_QUEUED_LINES: usize = 4096;
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Set for a command that stays up. Its parent may never read the log, and that must not stop the calls.
 static BACKGROUND: OnceLock<SyncSender<Entry>> = OnceLock::new();
 
+/// Keeps [`report_error`] from repeating what was just logged.
 static LAST_LOGGED: Mutex<String> = Mutex::new(String::new());
 
 enum Entry {
@@ -45,18 +45,22 @@ pub fn install(verbosity: u8, stays_up: bool) -> Log {
     let by_flags = Targets::new().with_targets(OWN_TARGETS.map(|target| (target, level)));
     let by_variable =
         std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty()).and_then(|text| text.parse::<Targets>().ok());
-    // A RUST_LOG that is meant for another program must not silence our errors.
-    let filter = by_variable.map_or(by_flags.clone(), |asked| {
-        if asked.default_level().is_some() { asked } else { by_flags.with_targets(asked) }
-    });
+    let filter = match by_variable {
+        Some(asked) if asked.default_level().is_some() => asked,
+        // A RUST_LOG that is meant for another program must not silence our errors.
+        Some(asked) => by_flags.with_targets(asked),
+        None => by_flags,
+    };
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(filter).with(Lines));
     if stays_up {
-        let (sender, entries) = sync_channel(BACKLOG);
+        let (sender, entries) = sync_channel(MAX_QUEUED_LINES);
         std::thread::spawn(move || {
-            entries.into_iter().for_each(|entry| match entry {
-                Entry::Line(line) => write_now(&line),
-                Entry::Flush(done) => _ = done.send(()),
-            });
+            for entry in entries {
+                match entry {
+                    Entry::Line(line) => terminal::write_stderr(&line),
+                    Entry::Flush(done) => _ = done.send(()),
+                }
+            }
         });
         let _ = BACKGROUND.set(sender);
     }
@@ -72,16 +76,14 @@ impl Log {
     }
 }
 
-/// Says why the command ends, whatever the log level, unless the log has just said it.
-pub fn last_word(error: &dyn fmt::Display) {
+pub use self::report_error as last_word;
+
+/// Says why a command or a turn has failed, whatever the log level, unless the log has just said it.
+pub fn report_error(error: &dyn fmt::Display) {
     let message = printable(&redact(&format!("{error:#}"))).into_owned();
     if std::mem::take(&mut *LAST_LOGGED.lock()) != message {
         emit(Level::ERROR, &message);
     }
-}
-
-fn write_now(line: &str) {
-    terminal::without_progress(|| _ = Patient(io::stderr().lock()).write_all(line.as_bytes()));
 }
 
 fn emit(level: Level, message: &str) {
@@ -92,12 +94,12 @@ fn emit(level: Level, message: &str) {
         Level::DEBUG | Level::TRACE => console::style("debug").dim(),
     };
     let line = format!("{}: {message}\n", label.bold().for_stderr());
-    let Some(entries) = BACKGROUND.get() else { return write_now(&line) };
+    let Some(entries) = BACKGROUND.get() else { return terminal::write_stderr(&line) };
     let _ = entries.try_send(Entry::Line(format!("{} {line}", timestamp())));
 }
 
 /// Now, in RFC 3339, in UTC.
-pub fn timestamp() -> String {
+fn timestamp() -> String {
     let mut time = String::new();
     let _ = SystemTime.format_time(&mut Writer::new(&mut time));
     time

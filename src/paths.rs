@@ -1,26 +1,22 @@
-//! Where the command keeps things.
+//! Where the command keeps its files.
 
 use std::path::PathBuf;
 
+use anyhow::Context;
 use cordis_os::Environment;
 
+pub const CONFIG_FILE_NAME: &str = "cordis.yml";
+
 pub fn user_config() -> Option<PathBuf> {
-    Some(Environment::of_process().config_folder()?.join(crate::app::LOCAL_CONFIG))
+    Some(Environment::of_process().config_folder()?.join(CONFIG_FILE_NAME))
 }
 
-/// The folder for what outlasts a run: the gateway's token, chat logs and attachments.
+/// The folder for what is kept between runs: the gateway's token, chat logs and attachments.
 pub fn state() -> anyhow::Result<PathBuf> {
-    Environment::of_process()
-        .state_folder()
-        .ok_or_else(|| anyhow::anyhow!("there is no home folder; set HOME or XDG_STATE_HOME"))
+    Environment::of_process().state_folder().context("there is no home folder; set HOME or XDG_STATE_HOME")
 }
 
-/// Where control sockets may lie, in order of preference. Agents often start `serve` without `XDG_RUNTIME_DIR` or
-/// `TMPDIR`, so the second place depends on no variable.
+/// Where control sockets may be, in order of preference.
 pub fn socket_folders() -> impl Iterator<Item = PathBuf> {
-    Environment::of_process().runtime_folder().into_iter().chain([format!(
-        "/tmp/cordis-mcp-{}",
-        nix::unistd::geteuid()
-    )
-    .into()])
+    cordis_os::folders::for_sockets(&Environment::of_process()).into_iter()
 }

@@ -2,16 +2,20 @@
 
 use serde_json::Value;
 
-/// Schemas can refer to themselves.
+/// A schema can refer to itself, so a walk stops after this many.
 const MAX_ALTERNATIVES: usize = 256;
 
 /// A schema, what it refers to, and the branches of each of its unions that `is_followed` picks.
 fn reached<'a>(schema: &'a Value, root: &'a Value, is_followed: fn(&[Value]) -> bool) -> Vec<&'a Value> {
-    let (mut found, mut pending) = (Vec::new(), vec![schema]);
-    while let Some(schema) = pending.pop().filter(|_| found.len() < MAX_ALTERNATIVES) {
+    let mut found = Vec::new();
+    let mut pending = vec![schema];
+    while let Some(schema) = pending.pop()
+        && found.len() < MAX_ALTERNATIVES
+    {
         let unions = ["anyOf", "oneOf"].into_iter().filter_map(|keyword| schema[keyword].as_array());
-        pending
-            .extend(unions.filter(|branches| is_followed(branches)).chain(schema["allOf"].as_array()).flatten().rev());
+        let lists = unions.filter(|branches| is_followed(branches)).chain(schema["allOf"].as_array());
+        // Reversed, so that the first branch is taken from the stack first.
+        pending.extend(lists.flatten().rev());
         pending.extend(schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?)));
         found.push(schema);
     }
@@ -25,10 +29,11 @@ pub fn alternatives<'a>(schema: &'a Value, root: &'a Value) -> Vec<&'a Value> {
 
 /// The value of a keyword, if it holds for all that the schema takes besides null. Otherwise null.
 pub fn certain<'a>(schema: &'a Value, root: &'a Value, keyword: &str) -> &'a Value {
-    let is_no_choice = |branches: &[Value]| branches.iter().filter(|branch| branch["type"] != "null").count() == 1;
-    reached(schema, root, is_no_choice).into_iter().find_map(|schema| schema.get(keyword)).unwrap_or(&Value::Null)
+    let has_one_branch = |branches: &[Value]| branches.iter().filter(|branch| branch["type"] != "null").count() == 1;
+    reached(schema, root, has_one_branch).into_iter().find_map(|schema| schema.get(keyword)).unwrap_or(&Value::Null)
 }
 
+/// The JSON Schema type of the value that `json` spells.
 pub fn type_of(json: &str) -> &'static str {
     match json.as_bytes().first() {
         Some(b'"') => "string",
@@ -45,18 +50,13 @@ pub fn type_of(json: &str) -> &'static str {
 pub fn types_of<'a>(schema: &'a Value, root: &'a Value) -> Vec<&'a str> {
     let mut types = Vec::new();
     for schema in alternatives(schema, root) {
-        let named = schema["type"]
-            .as_array()
-            .map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice)
-            .iter()
-            .filter_map(Value::as_str);
-        let by_example = schema["enum"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .chain(schema.get("const"))
-            .map(|value| type_of(&value.to_string()));
-        for kind in named.chain(by_example) {
+        let named = match &schema["type"] {
+            Value::Array(names) => &names[..],
+            name => std::slice::from_ref(name),
+        };
+        let allowed_values = schema["enum"].as_array().into_iter().flatten().chain(schema.get("const"));
+        let implied = allowed_values.map(|value| type_of(&value.to_string()));
+        for kind in named.iter().filter_map(Value::as_str).chain(implied) {
             if !types.contains(&kind) {
                 types.push(kind);
             }

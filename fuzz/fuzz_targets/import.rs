@@ -6,8 +6,8 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use cordis_fuzz::config::{Value, parse, to_yaml};
-use cordis_fuzz::convert::{Client, Origin, Piece, Server, Template, convert, has_secret, replace_secrets};
+use cordis_agents::{CLIENTS, Origin, Piece, Server, Template, convert, has_secret, replace_secrets};
+use cordis_config::{Value, parse, to_yaml};
 use cordis_fuzz::evaluate;
 use libfuzzer_sys::fuzz_target;
 
@@ -40,16 +40,15 @@ fn check_row(server: &Server) {
 
 fuzz_target!(|text: &str| {
     INPUT.set(text.into());
-    for client in [None].into_iter().chain(Client::ALL.map(Some)) {
+    for client in [None].into_iter().chain(CLIENTS.iter().copied().map(Some)) {
         let origin = Origin {
             file: "/work/.mcp.json".as_ref(),
-            client,
             project: None,
             current_folder: "/work".as_ref(),
             home: "/home/user".as_ref(),
             read: |_| Ok(INPUT.with_borrow(Clone::clone)),
         };
-        let Ok(mut import) = convert(text, &origin) else { continue };
+        let Ok(mut import) = convert(text, client, &origin) else { continue };
         let names: HashSet<_> = import.servers.iter().map(|server| &server.name).collect();
         assert_eq!(names.len(), import.servers.len());
         import.servers.iter().for_each(check_row);

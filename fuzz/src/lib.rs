@@ -8,8 +8,6 @@ extern crate self as host_abi;
 
 #[path = "../../host/src/config/mod.rs"]
 pub mod config;
-#[path = "../../src/import/convert/mod.rs"]
-pub mod convert;
 #[path = "../../host-abi/src/credentials.rs"]
 pub mod credentials;
 #[path = "../../host/src/text.rs"]

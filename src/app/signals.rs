@@ -2,11 +2,11 @@
 
 use std::io;
 
+use cordis_os::this_process::is_hangup_ignored;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
-use super::Exit;
-use crate::sys::is_hangup_ignored;
+use crate::exit::Exit;
 
 pub struct Signals {
     interrupt: Signal,
@@ -34,14 +34,15 @@ impl Signals {
     }
 }
 
-/// Runs work that may block the runtime's thread for good, and that leaves nothing to clean up. A signal that comes
-/// meanwhile ends the process.
+/// Runs work that may block the runtime's thread forever, and that leaves nothing to clean up. Another thread ends the
+/// process if a signal comes meanwhile.
 pub fn exiting_on_signal<T>(work: impl FnOnce() -> T) -> io::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let mut signals = {
         let _inside = runtime.enter();
         Signals::listen()?
     };
+    // Dropping the sender, when this function returns, ends the thread.
     let (_working, done) = oneshot::channel::<()>();
     std::thread::Builder::new().name("signals".into()).spawn(move || {
         runtime.block_on(async {

@@ -1,7 +1,10 @@
-//! The commands that do one thing and end.
+//! The commands, apart from `serve`.
 
+pub mod add;
 pub mod call;
+pub mod chat;
 pub mod config;
+pub mod import;
 pub mod login;
 pub mod reload;
 pub mod status;

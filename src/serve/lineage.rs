@@ -6,8 +6,8 @@ use anyhow::ensure;
 use mcp_wire::protocol::GATEWAYS_VARIABLE;
 use sha2::{Digest, Sha256};
 
-use crate::cli::Sources;
 use crate::paths;
+use crate::sources::Sources;
 
 /// The gateways above this process and then this one, as the value of [`GATEWAYS_VARIABLE`]. The name of each is a
 /// digest of its files, a random part and its process id.

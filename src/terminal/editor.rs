@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use nix::sys::termios::{SetArg, Termios, tcgetattr, tcsetattr};
+use cordis_os::terminal::Settings;
 use parking_lot::Mutex;
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
@@ -32,7 +32,8 @@ pub enum Typed {
 pub struct Editor {
     /// Locked by the thread that waits for a line.
     editor: Arc<Mutex<DefaultEditor>>,
-    mode: Termios,
+    /// The terminal's settings before the editor changed them.
+    settings: Option<Settings>,
 }
 
 impl Editor {
@@ -40,10 +41,10 @@ impl Editor {
         // The prompt and its echo stay out of a redirected standard output.
         let behavior = if io::stdout().is_terminal() { Behavior::Stdio } else { Behavior::PreferTerm };
         let editor = DefaultEditor::with_config(Config::builder().behavior(behavior).auto_add_history(true).build())?;
-        Ok(Self { editor: Arc::new(Mutex::new(editor)), mode: tcgetattr(io::stdin()).map_err(io::Error::from)? })
+        Ok(Self { editor: Arc::new(Mutex::new(editor)), settings: Settings::current() })
     }
 
-    /// The wait cannot be called off, so drop this future only to end the process.
+    /// The wait cannot be cancelled, so drop this future only to end the process.
     pub async fn read(&mut self, prompt: &'static str) -> Result<Typed, ReadlineError> {
         let editor = Arc::clone(&self.editor);
         IS_IN_PROMPT_LINE.store(true, Relaxed);
@@ -62,7 +63,9 @@ impl Editor {
 impl Drop for Editor {
     fn drop(&mut self) {
         if self.editor.is_locked() {
-            let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &self.mode);
+            if let Some(settings) = &self.settings {
+                settings.restore();
+            }
             let _ = io::stderr().write_all(BRACKETED_PASTE_OFF);
             leave_prompt_line();
         }

@@ -1,46 +1,78 @@
 //! Asks a server's form at the terminal.
 
+use cordis_mcp::text::safe_line;
+use cordis_os::terminal::discard_typeahead;
 use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 
-use super::line::{forget_typeahead, read_line};
+use super::line::read_line;
+use super::output::write_stderr;
 use super::progress::pause_progress;
 
-/// Parallel calls take turns at the terminal.
+/// The forms of parallel calls take turns at the terminal.
 static TERMINAL: Mutex<()> = Mutex::const_new(());
 
-pub async fn ask(form: Value) -> Option<Value> {
+/// A form that cannot be shown, or that the user leaves with Ctrl-D, is cancelled instead of declined. The future is
+/// dropped if the server withdraws the form or its call ends.
+pub async fn ask(server: String, form: Value) -> Option<Value> {
     let _turn = TERMINAL.lock().await;
     let _paused = pause_progress();
-    forget_typeahead();
-    Some(fill_in(&form, read_line).await.unwrap_or_else(|| json!({"action": "cancel"})))
+    // What was typed before the form appeared is no answer to it.
+    discard_typeahead();
+    let server = safe_line(&server);
+    let mut notice = WithdrawalNotice { server: &server, is_form_open: true };
+    let answer = fill_in(&server, &form, read_line).await;
+    notice.is_form_open = false;
+    Some(answer.unwrap_or_else(|| json!({"action": "cancel"})))
+}
+
+/// Tells the user when a form is dropped while they are filling it in.
+struct WithdrawalNotice<'a> {
+    server: &'a str,
+    is_form_open: bool,
+}
+
+impl Drop for WithdrawalNotice<'_> {
+    fn drop(&mut self) {
+        if self.is_form_open {
+            // A half-typed answer must not reach the next question, the chat's prompt or the shell.
+            discard_typeahead();
+            write_stderr(&format!("The form of {} was withdrawn, and no answer was sent.\n", self.server));
+        }
+    }
 }
 
 /// `prompt` gives `None` at the end of input.
 async fn fill_in<F: Future<Output = Option<String>>>(
+    server: &str,
     form: &Value,
     mut prompt: impl FnMut(String) -> F,
 ) -> Option<Value> {
     let message = form["message"].as_str().unwrap_or_default();
-    if yes_or_no(&prompt(format!("The server asks: {message}\nAnswer it? [y/N] ")).await?) != Some(true) {
+    if yes_or_no(&prompt(format!("The server {server} asks: {message}\nAnswer it? [y/N] ")).await?) != Some(true) {
         return Some(json!({"action": "decline"}));
     }
-    let (schema, mut content) = (&form["requestedSchema"], Map::new());
+    let schema = &form["requestedSchema"];
+    let mut content = Map::new();
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-        let is_required =
-            schema["required"].as_array().is_some_and(|required| required.contains(&name.as_str().into()));
-        let mut complaint = String::new();
+        let is_required = schema["required"].as_array().is_some_and(|required| required.iter().any(|it| it == name));
+        let may_be_empty = !is_required || field.get("default").is_some();
+        let label = label(name, field, is_required);
+        let mut question = format!("{label}: ");
         loop {
-            let typed = prompt(format!("{complaint}{}: ", label(name, field, is_required))).await?;
-            match read(field, typed.trim()) {
-                _ if typed.trim().is_empty() && (!is_required || field.get("default").is_some()) => break,
-                _ if typed.trim().is_empty() => complaint = "This is required.\n".into(),
-                Ok(value) => {
-                    content.insert(name.clone(), value);
-                    break;
-                }
-                Err(why) => complaint = format!("That is not {why}.\n"),
-            }
+            let line = prompt(question).await?;
+            let problem = match line.trim() {
+                "" if may_be_empty => break,
+                "" => "This is required.".into(),
+                typed => match parse_answer(field, typed) {
+                    Ok(value) => {
+                        content.insert(name.clone(), value);
+                        break;
+                    }
+                    Err(expected) => format!("That is not {expected}."),
+                },
+            };
+            question = format!("{problem}\n{label}: ");
         }
     }
     Some(json!({"action": "accept", "content": content}))
@@ -53,16 +85,23 @@ fn choices(field: &Value) -> Vec<&str> {
 }
 
 fn label(name: &str, field: &Value, is_required: bool) -> String {
-    let notes = [
-        field["description"].as_str().map(Into::into),
-        Some(choices(field).join(" | ")).filter(|choices| !choices.is_empty()),
-        (field["type"] == "boolean").then(|| "y/n".into()),
-        (field["type"] == "array").then(|| "separated by commas".into()),
-        field.get("default").map(|default| format!("default {default}")).or((!is_required).then(|| "optional".into())),
-    ];
-    let (title, notes) =
-        (field["title"].as_str().unwrap_or(name), notes.into_iter().flatten().collect::<Vec<_>>().join("; "));
-    if notes.is_empty() { title.into() } else { format!("{title} ({notes})") }
+    let mut notes = Vec::from_iter(field["description"].as_str().map(String::from));
+    let choices = choices(field);
+    if !choices.is_empty() {
+        notes.push(choices.join(" | "));
+    }
+    match field["type"].as_str() {
+        Some("boolean") => notes.push("y/n".into()),
+        Some("array") => notes.push("separated by commas".into()),
+        _ => {}
+    }
+    match field.get("default") {
+        Some(default) => notes.push(format!("default {default}")),
+        None if !is_required => notes.push("optional".into()),
+        None => {}
+    }
+    let title = field["title"].as_str().unwrap_or(name);
+    if notes.is_empty() { title.into() } else { format!("{title} ({})", notes.join("; ")) }
 }
 
 fn yes_or_no(typed: &str) -> Option<bool> {
@@ -74,7 +113,7 @@ fn yes_or_no(typed: &str) -> Option<bool> {
 }
 
 /// The value, or what was expected.
-fn read(field: &Value, typed: &str) -> Result<Value, &'static str> {
+fn parse_answer(field: &Value, typed: &str) -> Result<Value, &'static str> {
     let choices = choices(field);
     let chosen = |text: &str| {
         (choices.is_empty() || choices.contains(&text)).then(|| Value::from(text)).ok_or("one of the choices")
@@ -114,7 +153,7 @@ mod tests {
         let form = json!({"message": "Who?", "requestedSchema": {"properties": properties, "required": ["age"]}});
         let answer = |typed: &[&str]| {
             let mut typed = typed.iter();
-            fill_in(&form, |_| std::future::ready(typed.next().map(ToString::to_string))).now_or_never().unwrap()
+            fill_in("s", &form, |_| std::future::ready(typed.next().map(ToString::to_string))).now_or_never().unwrap()
         };
         let accepted = json!({"action": "accept", "content": {"age": 7, "size": "m", "tags": ["a", "b"]}});
         assert_eq!(answer(&["y", "", "x", "0", "7", "xl", "m", "a, b", ""]), Some(accepted));

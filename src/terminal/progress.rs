@@ -1,3 +1,5 @@
+//! The spinner and the progress bar.
+
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
@@ -5,14 +7,14 @@ use cordis_mcp::text::safe_line;
 use cordis_mcp::{Listener, Progress};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use parking_lot::Mutex;
-
 use tokio_util::task::AbortOnDropHandle;
 
-/// What is over sooner shows nothing.
+/// Work that is over sooner than this shows no spinner.
 const DELAY: Duration = Duration::from_millis(300);
 const TICK: Duration = Duration::from_millis(100);
 const STEPS: u64 = 1000;
 
+/// The spinner or bar that is on the terminal, or will be after the delay.
 static SHOWN: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 /// Runs `write` with the spinner, the bar or the prompt out of its way.
@@ -35,13 +37,12 @@ pub fn pause_progress() -> impl Drop {
             }
         }
     }
-    Paused(
-        SHOWN
-            .lock()
-            .take()
-            .inspect(|bar| bar.set_draw_target(ProgressDrawTarget::hidden()))
-            .inspect(|_| _ = console::Term::stderr().clear_line()),
-    )
+    let bar = SHOWN.lock().take();
+    if let Some(bar) = &bar {
+        bar.set_draw_target(ProgressDrawTarget::hidden());
+        let _ = console::Term::stderr().clear_line();
+    }
+    Paused(bar)
 }
 
 /// A spinner on standard error for as long as it lives, which turns into a bar when progress comes. Only in a terminal.
@@ -72,14 +73,17 @@ impl Activity {
     pub(super) fn show_progress(&self, listener: Listener) -> Listener {
         let Some(bar) = self.0.as_ref().map(|(bar, _)| bar.clone()) else { return listener };
         listener.on_progress(move |Progress { progress, total, message }| {
-            if let Some((done, total)) =
-                progress.as_f64().zip(total.and_then(|total| total.as_f64())).filter(|(_, total)| *total > 0.0)
+            if let Some(done) = progress.as_f64()
+                && let Some(total) = total.and_then(|total| total.as_f64())
+                && total > 0.0
             {
                 bar.set_style(style("{bar:30} {percent:>3}% {wide_msg}"));
                 bar.set_length(STEPS);
                 bar.set_position((done / total * STEPS as f64) as u64);
             }
-            message.into_iter().for_each(|message| bar.set_message(safe_line(&message)));
+            if let Some(message) = message {
+                bar.set_message(safe_line(&message));
+            }
         })
     }
 }

@@ -1,3 +1,5 @@
+//! Lays out tables.
+
 use std::io::{self, IsTerminal};
 
 use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
@@ -35,22 +37,22 @@ fn lay_out<const N: usize>(
     fit: fn(&str, usize, usize) -> String,
 ) -> String {
     let one_line = |cell: String| printable(&cell).split_whitespace().collect::<Vec<_>>().join(" ");
-    let rows: Vec<_> = [header.map(|title| style(title).bold().to_string())]
-        .into_iter()
-        .chain(rows.into_iter().map(|row| row.map(one_line)))
-        .collect();
+    let header = header.map(|title| style(title).bold().to_string());
+    let rows: Vec<_> = std::iter::once(header).chain(rows.into_iter().map(|row| row.map(one_line))).collect();
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0));
-    let taken: usize = widths[..N - 1].iter().map(|width| width + GAP.len()).sum();
-    let room = io::stdout()
-        .is_terminal()
-        .then(|| usize::from(Term::stdout().size().1).saturating_sub(taken).max(MIN_LAST_WIDTH));
+    let indent: usize = widths[..N - 1].iter().map(|width| width + GAP.len()).sum();
+    let terminal_width = io::stdout().is_terminal().then(|| usize::from(Term::stdout().size().1));
     let mut out = String::new();
     for row in &rows {
         for (cell, width) in row.iter().zip(widths).take(N - 1) {
             out.extend([&pad_str(cell, width, Alignment::Left, None), GAP]);
         }
-        out.push_str(&room.map_or_else(|| row[N - 1].clone(), |room| fit(&row[N - 1], room, taken)));
+        let last = &row[N - 1];
+        match terminal_width {
+            Some(width) => out += &fit(last, width.saturating_sub(indent).max(MIN_LAST_WIDTH), indent),
+            None => out += last,
+        }
         out.truncate(out.trim_end_matches(' ').len());
         out.push('\n');
     }

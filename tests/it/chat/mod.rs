@@ -5,6 +5,8 @@ mod endpoint;
 mod files;
 mod model;
 mod pty;
+mod reasoning;
+mod schemas;
 mod terminal;
 mod tools;
 

@@ -71,10 +71,20 @@ fn termination_at_the_prompt_restores_the_terminal() {
 fn a_call_asks_the_form_of_its_server() {
     let scene = with_server();
     let mut terminal = Terminal::new(&scene, &["call", "mcp__s__ask"]);
+    terminal.shows("The server s asks: Who are you?");
     for (question, keys) in [("[y/N] ", "y\r"), ("name: ", "\r"), ("name: ", "Zoë\r"), ("colour", "red\r")] {
         terminal.answer(question, keys);
     }
     terminal.shows(r#"{"action":"accept","content":{"name":"Zoë","colour":"red"}}"#);
+    terminal.exits(0);
+}
+
+#[test]
+fn a_form_that_is_left_is_cancelled() {
+    let scene = with_server();
+    let mut terminal = Terminal::new(&scene, &["call", "mcp__s__ask"]);
+    terminal.answer("[y/N] ", "\x04");
+    terminal.shows(r#"{"action":"cancel"}"#);
     terminal.exits(0);
 }
 

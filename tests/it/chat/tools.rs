@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::model::{Model, calls, says, streams};
+use super::model::{Model, calls, says};
 use super::{newest_log, records, send, with_server};
 use crate::support::{Done, until};
 
@@ -74,19 +74,4 @@ fn rounds_are_bounded_and_the_next_turn_goes_on() {
     done.exits(1).prints("A").says("--max-rounds");
     assert_eq!(scene.journal("s", "tools/call").len(), 2);
     assert_eq!(model.request(3).transcript().last().unwrap(), "user: two");
-}
-
-#[test]
-fn a_signature_is_sent_back_but_not_logged_and_text_may_come_in_parts() {
-    let extra = json!({"google": {"thought_signature": "signed"}});
-    let call = json!({"index": 0, "id": "c", "function": {"name": "mcp__s__pid"}, "extra_content": extra});
-    let deltas =
-        [json!({"tool_calls": [call]}), json!({"tool_calls": [{"index": 0, "function": {"arguments": "{}"}}]})];
-    let parts =
-        json!([{"type": "text", "text": "A"}, {"type": "thinking", "text": "hm"}, {"type": "text", "text": "B"}]);
-    let model = Model::new([streams(deltas, "tool_calls"), streams([json!({"content": parts})], "stop")]);
-    let scene = with_server();
-    scene.run(&model.chat(&["-p", "hi", "--allow", "*"])).exits(0).prints("AB");
-    assert_eq!(model.request(1).body["messages"][2]["tool_calls"][0]["extra_content"], extra);
-    assert!(!newest_log(&scene).contains("signed"));
 }

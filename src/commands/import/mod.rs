@@ -1,0 +1,93 @@
+//! `import`: makes rows from another client's config, or lists the configs that there are.
+
+pub mod write;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use cordis_agents::{CLIENTS, Client, Discovered, Import, Server, discover, import_file, replace_secrets};
+use cordis_mcp::config::{Value, to_yaml};
+
+use self::write::{add_to_config, shell_quoted};
+use crate::app::{App, Exit};
+use crate::terminal::table;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A config of Claude Desktop, Claude Code, Cursor, VS Code, Gemini CLI or Codex; - for standard input
+    file: Option<PathBuf>,
+    /// Append the rows to your config instead of printing them
+    #[arg(long, requires = "file")]
+    write: bool,
+    /// The client whose rules apply [default: told from the file]
+    #[arg(long, value_name = "CLIENT", requires = "file", value_parser = client_parser())]
+    from: Option<&'static dyn Client>,
+    /// The project that the servers are for [default: the one that holds the file, else the current folder]
+    #[arg(long, value_name = "DIR", requires = "file")]
+    project: Option<PathBuf>,
+}
+
+fn client_parser() -> impl TypedValueParser<Value = &'static dyn Client> {
+    let client_with = |id: String| *CLIENTS.iter().find(|client| client.id() == id).expect("clap has checked the id");
+    PossibleValuesParser::new(CLIENTS.iter().map(|client| client.id())).map(client_with)
+}
+
+pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
+    let Some(file) = options.file else {
+        app.finish_with(listing(discover(&app.environment))).await?;
+        return Ok(Exit::Done);
+    };
+    let source = if file.as_os_str() == "-" { "/dev/stdin".into() } else { file.clone() };
+    let environment = app.environment.clone();
+    // This runs on a thread, because the file may be a pipe that Ctrl-C must not wait for.
+    let read = move || import_file(&source, options.from, options.project.as_deref(), &environment);
+    let import =
+        tokio::task::spawn_blocking(read).await?.with_context(|| format!("cannot import {}", file.display()))?;
+    for warning in warnings(&import) {
+        tracing::warn!("{warning}");
+    }
+    ensure!(
+        !import.servers.is_empty(),
+        "{} has no server to import under `mcpServers`, `servers` or `mcp_servers`",
+        file.display()
+    );
+    let client = import.client.name();
+    let result = if options.write {
+        let update = add_to_config(app, import.servers).await?;
+        format!("Read {} as a config of {client}.\n{}", shell_quoted(&file), update.report())
+    } else {
+        format!("# Imported from {client}\n{}", rows_without_secrets(import.servers))
+    };
+    app.finish_with(result).await?;
+    Ok(if import.refused.is_empty() { Exit::Done } else { Exit::Failed })
+}
+
+fn warnings(import: &Import) -> Vec<String> {
+    let refusals = import.refused.iter().map(|(name, error)| format!("{name}: not imported: {error}"));
+    import.notes.iter().cloned().chain(refusals).collect()
+}
+
+fn rows_without_secrets(mut servers: Vec<Server>) -> String {
+    replace_secrets(&mut servers);
+    servers.iter().for_each(Server::log_notes);
+    to_yaml(&Value::List(servers.iter().map(|server| server.to_row(&server.name)).collect()).into())
+}
+
+fn listing(files: Vec<Discovered>) -> String {
+    let mut rows = Vec::new();
+    for Discovered { client, file, import } in files {
+        let servers = match import {
+            Ok(import) if import.servers.is_empty() => warnings(&import),
+            Ok(import) => import.servers.into_iter().map(|server| server.name).collect(),
+            Err(error) => vec![format!("unreadable: {error}")],
+        };
+        if !servers.is_empty() {
+            rows.push([client.name().into(), shell_quoted(&file), servers.join(", ")]);
+        }
+    }
+    if rows.is_empty() {
+        return "No other client has servers in its usual places. Name a file, or use `cordis-mcp add`.\n".into();
+    }
+    table(["CLIENT", "FILE", "SERVERS"], rows) + "\nTo take over a file's servers: cordis-mcp import FILE --write\n"
+}
