@@ -18,7 +18,7 @@ fn headers_session_and_version_are_sent_and_the_session_is_deleted() {
     let call = &site.seen("tools/call")[0];
     assert_eq!(
         ["authorization", "mcp-protocol-version", "accept", "accept-encoding"].map(|name| call.header(name)),
-        [Some("Bearer t0ps3cret"), Some(LEGACY), Some("application/json, text/event-stream"), None]
+        [Some("Bearer t0ps3cret"), Some(LEGACY), Some("application/json, text/event-stream"), Some("identity")]
     );
     let deleted = site.seen("DELETE");
     assert_eq!(deleted.iter().map(|request| request.header("mcp-session-id")).collect::<Vec<_>>(), [Some("one")]);
