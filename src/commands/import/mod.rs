@@ -20,7 +20,7 @@ pub struct Options {
     /// Append the rows to your config instead of printing them
     #[arg(long, requires = "file")]
     write: bool,
-    /// The client whose rules apply [default: told from the file]
+    /// The client whose rules apply [default: recognized from the file]
     #[arg(long, value_name = "CLIENT", requires = "file", value_parser = client_parser())]
     from: Option<&'static dyn Client>,
     /// The project that the servers are for [default: the one that holds the file, else the current folder]

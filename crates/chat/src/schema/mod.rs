@@ -50,6 +50,15 @@ mod tests {
     }
 
     #[test]
+    fn references_cannot_make_a_schema_grow_without_bounds() {
+        let branch =
+            |number: usize| json!({"properties": {format!("p{number}"): {"$ref": format!("#/oneOf/{number}")}}});
+        let branches: Vec<_> = (0..1000).flat_map(|number| [branch(number), json!({"$ref": "#"})]).collect();
+        let sent = parameters(&json!({"oneOf": branches}).to_string());
+        assert!(sent.get().len() < 8 << 20 && sent.get().contains(r#""p999":"#));
+    }
+
+    #[test]
     fn no_number_is_lost() {
         let long = r#"{"properties":{"n":{"maximum":123456789012345678901234567890}},"type":"object"}"#;
         assert_eq!(parameters(long).get(), long);

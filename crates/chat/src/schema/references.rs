@@ -3,16 +3,38 @@
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-/// Resolves a JSON pointer, an anchor or the `$id` of an embedded schema. Nothing is ever fetched.
-pub fn resolve<'a>(reference: &str, root: &'a Value) -> Option<&'a Value> {
-    let (id, fragment) = reference.split_once('#').unwrap_or((reference, ""));
-    let resource = if id.is_empty() { root } else { find(root, &|schema| schema["$id"] == id)? };
-    let fragment = percent_decode_str(fragment).decode_utf8().ok()?;
-    if fragment.is_empty() || fragment.starts_with('/') {
-        return resource.pointer(&fragment);
+/// The limit on the schemas that one resolver hands out, in bytes of JSON.
+const MAX_RESOLVED_BYTES: usize = 1 << 20;
+
+/// Follows references. Its callers copy what they are given, so it stops at a limit: otherwise a small schema with
+/// many references could grow without bounds.
+pub struct Resolver<'a> {
+    root: &'a Value,
+    resolved_bytes: usize,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(root: &'a Value) -> Self {
+        Self { root, resolved_bytes: 0 }
     }
-    // Before 2019 an anchor was written as an `$id` that starts with `#`.
-    find(resource, &|schema| schema["$anchor"] == *fragment || schema["$id"] == reference)
+
+    /// Resolves a JSON pointer, an anchor or the `$id` of an embedded schema. Nothing is ever fetched.
+    pub fn resolve(&mut self, reference: &str) -> Option<&'a Value> {
+        if self.resolved_bytes > MAX_RESOLVED_BYTES {
+            return None;
+        }
+        let (id, fragment) = reference.split_once('#').unwrap_or((reference, ""));
+        let resource = if id.is_empty() { self.root } else { find(self.root, &|schema| schema["$id"] == id)? };
+        let fragment = percent_decode_str(fragment).decode_utf8().ok()?;
+        let target = if fragment.is_empty() || fragment.starts_with('/') {
+            resource.pointer(&fragment)?
+        } else {
+            // Before 2019 an anchor was written as an `$id` that starts with `#`.
+            find(resource, &|schema| schema["$anchor"] == *fragment || schema["$id"] == reference)?
+        };
+        self.resolved_bytes += target.to_string().len();
+        Some(target)
+    }
 }
 
 fn find<'a>(value: &'a Value, is_wanted: &impl Fn(&Value) -> bool) -> Option<&'a Value> {

@@ -1,22 +1,22 @@
 //! Makes the root of a schema a plain object with `properties`, as OpenAI and Anthropic require.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::keywords::{Keywords, any_of, any_value, move_to_description};
-use super::references::resolve;
+use super::references::Resolver;
 
 /// The keywords by which a root can be more than a plain object.
 const COMPOSING: [&str; 10] = ["$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const", "if", "then", "else"];
-/// References can form cycles, so only this many schemas are merged into a root.
-const MAX_MERGED: usize = 256;
+/// References can form cycles, so branches are merged only to this depth.
+const MAX_DEPTH: usize = 16;
 
 /// The root with the properties of all its branches. How the branches combine is said in its description.
 pub fn flatten(root: &Value) -> Keywords {
     let mut schema = root.as_object().cloned().unwrap_or_default();
     let is_composed = COMPOSING.iter().any(|keyword| schema.contains_key(*keyword));
-    let mut shape = Merger { root, remaining: MAX_MERGED }.shape_of(root);
+    let mut shape = Shape::of(root, &mut Resolver::new(root), 0);
     move_to_description(&mut schema, |keyword, _| COMPOSING.contains(&keyword));
 
     // A model that follows a grammar can only give the properties that are listed.
@@ -29,7 +29,7 @@ pub fn flatten(root: &Value) -> Keywords {
     schema.insert("type".into(), "object".into());
     schema.insert("properties".into(), shape.properties.into());
     if !shape.required.is_empty() {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         shape.required.retain(|name| seen.insert(name.clone()));
         schema.insert("required".into(), shape.required.into());
     }
@@ -47,6 +47,32 @@ struct Shape {
 }
 
 impl Shape {
+    fn of(schema: &Value, resolver: &mut Resolver, depth: usize) -> Self {
+        let list = |keyword: &str| schema[keyword].as_array().into_iter().flatten();
+        let required: Vec<String> = list("required").filter_map(Value::as_str).map(String::from).collect();
+        let properties = schema["properties"].as_object().cloned().unwrap_or_default();
+        let mut shape = Self { properties, named: required.clone(), required };
+        if depth == MAX_DEPTH {
+            return shape;
+        }
+
+        let target = schema["$ref"].as_str().and_then(|reference| resolver.resolve(reference));
+        let mut shape_of = |subschema: &Value| Self::of(subschema, resolver, depth + 1);
+        for part in target.into_iter().chain(list("allOf")) {
+            shape.add_part(shape_of(part));
+        }
+        for keyword in ["anyOf", "oneOf"] {
+            shape.add_alternatives(list(keyword).map(&mut shape_of).collect());
+        }
+        if schema.get("if").is_some() {
+            shape.add_alternatives(vec![shape_of(&schema["then"]), shape_of(&schema["else"])]);
+        }
+        for allowed in list("enum").chain(schema.get("const")).filter_map(Value::as_object) {
+            shape.named.extend(allowed.keys().cloned());
+        }
+        shape
+    }
+
     /// Adds a schema that applies as well.
     fn add_part(&mut self, part: Self) {
         for (name, property) in part.properties {
@@ -86,38 +112,5 @@ impl Shape {
                 self.properties.insert(name, any_of(choices));
             }
         }
-    }
-}
-
-struct Merger<'a> {
-    root: &'a Value,
-    remaining: usize,
-}
-
-impl Merger<'_> {
-    fn shape_of(&mut self, schema: &Value) -> Shape {
-        if self.remaining == 0 {
-            return Shape::default();
-        }
-        self.remaining -= 1;
-        let list = |keyword: &str| schema[keyword].as_array().into_iter().flatten();
-        let required: Vec<String> = list("required").filter_map(Value::as_str).map(String::from).collect();
-        let properties = schema["properties"].as_object().cloned().unwrap_or_default();
-        let mut shape = Shape { properties, named: required.clone(), required };
-
-        let target = schema["$ref"].as_str().and_then(|reference| resolve(reference, self.root));
-        for part in target.into_iter().chain(list("allOf")) {
-            shape.add_part(self.shape_of(part));
-        }
-        for keyword in ["anyOf", "oneOf"] {
-            shape.add_alternatives(list(keyword).map(|branch| self.shape_of(branch)).collect());
-        }
-        if schema.get("if").is_some() {
-            shape.add_alternatives(vec![self.shape_of(&schema["then"]), self.shape_of(&schema["else"])]);
-        }
-        for allowed in list("enum").chain(schema.get("const")).filter_map(Value::as_object) {
-            shape.named.extend(allowed.keys().cloned());
-        }
-        shape
     }
 }

@@ -5,15 +5,14 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::keywords::{Holds, Keywords, any_of, any_value, holds, is_accepted, move_to_description};
-use super::references::resolve;
+use super::references::Resolver;
 
 const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
-/// Each copied definition may be as large as the whole schema, so their number is limited.
-const MAX_COPIES: usize = 256;
 
 /// Rewrites `root`, whose references refer to places in `original`.
 pub fn rewrite(mut root: Keywords, original: &Value) -> Value {
-    let mut rewriter = Rewriter { original, copies: HashMap::new(), pending: Vec::new() };
+    let mut rewriter =
+        Rewriter { original, resolver: Resolver::new(original), copies: HashMap::new(), pending: Vec::new() };
     rewriter.rewrite_keywords(&mut root);
     let mut root = Value::Object(root);
     while let Some((name, mut definition)) = rewriter.pending.pop() {
@@ -25,6 +24,7 @@ pub fn rewrite(mut root: Keywords, original: &Value) -> Value {
 
 struct Rewriter<'a> {
     original: &'a Value,
+    resolver: Resolver<'a>,
     /// For each reference whose target is copied into `$defs`, the name that it has there.
     copies: HashMap<String, String>,
     /// The copies that are yet to be rewritten and added.
@@ -94,10 +94,7 @@ impl Rewriter<'_> {
         if let Some(name) = self.copies.get(reference) {
             return Some(name.clone());
         }
-        if self.copies.len() == MAX_COPIES {
-            return None;
-        }
-        let target = resolve(reference, self.original)?;
+        let target = self.resolver.resolve(reference)?;
         let mut name = format!("ref{}", self.copies.len() + 1);
         while self.original["$defs"].get(&name).is_some() {
             name.push('_');
