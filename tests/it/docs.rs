@@ -3,7 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::{Done, Scene, cargo, fixture, root};
+use serde_json::json;
+
+use crate::host::kit::library;
+use crate::support::{Done, Scene, artifact, cargo, fixture, root};
 
 fn pages() -> Vec<PathBuf> {
     let in_docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
@@ -76,4 +79,19 @@ fn every_link_leads_to_a_file() {
             assert!(page.with_file_name(target).exists(), "{} links to {target}", page.display());
         }
     }
+}
+
+#[test]
+fn the_released_embedding_program_compiles_and_runs() {
+    let program = artifact(cargo().args(["build", "--locked", "--example", "released_embedding"]));
+    let scene = Scene::new();
+    scene.configure([scene.row("demo", &[], json!({"args": []}))]);
+    Done::from(scene.program(&program, &[]).output().unwrap()).exits(0).prints("5");
+}
+
+#[test]
+fn the_released_plugin_compiles_and_runs() {
+    let scene = Scene::new();
+    scene.configure([json!({"id": "counter", "name": library("counter"), "config": {"start": 10}})]);
+    scene.run(&["call", "counter_next"]).exits(0).prints("count 10");
 }

@@ -1,18 +1,20 @@
 //! Which libraries a host loads. They come from tests/abi, a workspace with compiler options of its own.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::sync::mpsc;
 
 use cordis_mcp::{Listener, RowState};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::kit::{Live, fails, hello_row, library, mentions};
 use super::plugins::greeting;
 use crate::support::{Scene, fixture};
 
 #[test]
-fn a_plugin_for_the_earlier_abi_is_loaded_and_called() {
+fn a_plugin_for_abi_1_0_is_loaded_and_called() {
     let scene = Scene::new();
-    let live = Live::of(&scene, [json!({"name": library("earlier")})]);
+    let live = Live::of(&scene, [json!({"name": library("abi_1_0")})]);
     assert_eq!(live.row("frozen").protocol.unwrap(), "1.0");
     let (steps, seen) = mpsc::channel();
     let listener = Listener::default().on_progress(move |step| steps.send(step.progress).unwrap());
@@ -24,21 +26,81 @@ fn a_plugin_for_the_earlier_abi_is_loaded_and_called() {
 }
 
 #[test]
-fn what_the_earlier_abi_lacks_reads_as_absent() {
-    let bytes = std::fs::read(library("earlier")).unwrap().leak();
+fn what_abi_1_0_lacks_reads_as_absent() {
+    let bytes = std::fs::read(library("abi_1_0")).unwrap().leak();
     mentions(cordis_mcp::Builder::new().plugin(&["frozen"], bytes).schema().to_string(), "frozen");
+}
+
+fn poster_row(config: Value) -> Value {
+    json!({"id": "poster", "name": library("abi_1_1"), "config": config})
+}
+
+#[test]
+fn a_plugin_for_abi_1_1_sends_a_request_through_the_host() {
+    let scene = Scene::new();
+    let port = TcpListener::bind("127.0.0.1:0").unwrap();
+    let live = Live::of(&scene, [poster_row(json!({"url": format!("http://{}/here", port.local_addr().unwrap())}))]);
+    assert_eq!(live.row("poster").protocol.unwrap(), "1.1");
+
+    let call = live.begin("poster_post", json!({"word": 1}));
+    let (mut stream, _) = port.accept().unwrap();
+    let mut request = Vec::new();
+    BufReader::new(&stream).read_until(b'}', &mut request).unwrap();
+    let request = String::from_utf8(request).unwrap();
+    for part in ["POST /here ", "x-asked: by the poster", r#"{"word":1}"#] {
+        mentions(&request, part);
+    }
+    stream.write_all(b"HTTP/1.1 201 Created\r\nx-answered: gladly\r\ncontent-length: 2\r\n\r\n42").unwrap();
+    assert_eq!(live.end(call).unwrap(), r#"[201,"gladly",true,42]"#);
+}
+
+#[test]
+fn a_plugin_for_abi_1_1_runs_a_command_and_gives_its_schema() {
+    let scene = Scene::new();
+    let live = Live::of(&scene, [poster_row(json!({"url": "unused"}))]);
+    let (steps, seen) = mpsc::channel();
+    let listener = Listener::default().on_progress(move |step| steps.send(step.progress).unwrap());
+    assert_eq!(live.wait(live.command("poster", "greet", listener)).unwrap(), r#"ran greet for {"url":"unused"}"#);
+    assert_eq!(seen.try_recv(), Ok(1.into()));
+
+    let bytes = std::fs::read(library("abi_1_1")).unwrap().leak();
+    mentions(cordis_mcp::Builder::new().plugin(&["poster"], bytes).schema().to_string(), "Where the poster posts");
+}
+
+#[test]
+fn a_plugin_for_abi_1_1_limits_how_long_the_host_holds_a_call() {
+    let scene = Scene::new();
+    let live = Live::of(&scene, [poster_row(json!({"url": "unused"}))]);
+    live.edit(&scene, [poster_row(json!({}))]);
+    fails(live.ask("poster_post", json!({})), "within limitMs (50 ms)");
 }
 
 /// Through the command, as only a new process has loaded nothing yet.
 #[test]
-fn plugins_for_both_abis_load_in_either_order() {
+fn plugins_for_all_abis_load_in_any_order() {
     let scene = Scene::new();
-    let mut rows = [json!({"name": library("earlier")}), scene.row("s", &[], json!({}))];
+    let mut rows = [
+        json!({"name": library("abi_1_0")}),
+        poster_row(json!({"url": "unused"})),
+        hello_row(library("hello"), "greet"),
+    ];
     for _ in 0..2 {
-        scene.configure(rows.clone());
-        scene.run(&["status"]).exits(0);
+        for _ in 0..rows.len() {
+            scene.configure(rows.clone());
+            scene.run(&["status"]).exits(0);
+            rows.rotate_left(1);
+        }
         rows.reverse();
     }
+}
+
+#[test]
+fn a_library_that_the_program_offers_as_bytes_is_checked_too() {
+    let scene = Scene::new();
+    let bytes = std::fs::read(library("reshaped")).unwrap().leak();
+    let config = scene.configure([json!({"name": "offered"})]);
+    let live = Live::settled(cordis_mcp::builder().plugin(&["offered"], bytes).config(config));
+    mentions(live.faults().remove(0).message, "types do not match");
 }
 
 #[test]

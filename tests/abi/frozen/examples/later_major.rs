@@ -1,6 +1,6 @@
 //! A plugin of another major version.
 
-#[path = "../src/plugin.rs"]
+#[path = "../src/v1_0/plugin.rs"]
 mod plugin;
 
 const VERSION: &str = "2.0.0";

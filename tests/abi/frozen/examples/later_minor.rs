@@ -1,6 +1,6 @@
 //! A plugin that may need what this host does not have yet.
 
-#[path = "../src/plugin.rs"]
+#[path = "../src/v1_0/plugin.rs"]
 mod plugin;
 
 const VERSION: &str = "1.999.0";
