@@ -12,10 +12,14 @@ const SOURCES: [&str; 7] =
     ["crates/os", "crates/secrets", "mcp-client-plugin", "mcp-wire", "host-abi", "Cargo.toml", "Cargo.lock"];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    SOURCES.iter().for_each(|source| println!("cargo::rerun-if-changed={source}"));
-    let (target, out_dir) = (env::var("TARGET")?, PathBuf::from(env::var("OUT_DIR")?));
+    for source in SOURCES {
+        println!("cargo::rerun-if-changed={source}");
+    }
+    let target = env::var("TARGET")?;
+    let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     let profile = if env::var("PROFILE")? == "release" { "plugin" } else { "plugin-dev" };
-    // A folder of its own, as the outer build holds the lock on the usual one; but one for all of check, build and test.
+    // The outer build holds the lock on the usual target folder, so the plugin gets its own. That lies outside
+    // `OUT_DIR`, so that check, build and test share it.
     let beside_build = out_dir.ancestors().find(|folder| folder.ends_with("build")).and_then(|build| build.parent());
     let target_dir = beside_build.unwrap_or(&out_dir).join("plugin");
 

@@ -25,6 +25,8 @@ pub const MCP_CLIENT_NAMES: [&str; 2] = ["mcp-client", "@deepseek-ai/dsh-mcp-cli
 static MCP_CLIENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mcp-client.plugin"));
 
 /// A [`Builder`] whose rows can use `mcp-client`.
+#[allow(unsafe_code)]
 pub fn builder() -> Builder {
-    Builder::new().plugin(&MCP_CLIENT_NAMES, MCP_CLIENT)
+    // SAFETY: build.rs builds this library from the workspace that the host comes from, whenever that changes.
+    unsafe { Builder::new().plugin_built_with_host(&MCP_CLIENT_NAMES, MCP_CLIENT) }
 }

@@ -4,8 +4,7 @@
 pub use abi_stable::library::LibHeader;
 use abi_stable::library::{CheckTypeLayout, RootModuleResult};
 use abi_stable::prefix_type::PrefixTypeTrait;
-pub use abi_stable::std_types::RStr;
-use abi_stable::std_types::{ROption, RString};
+use abi_stable::std_types::{ROption, RStr, RString};
 
 use crate::{Caller, Config, Plugin, Row, Runtime, guard, log, raw};
 
@@ -18,8 +17,6 @@ macro_rules! export_plugin {
 
         #[unsafe(no_mangle)]
         static CORDIS_PLUGIN: $crate::export::LibHeader = $crate::export::header::<$plugin>();
-        #[unsafe(no_mangle)]
-        static CORDIS_PLUGIN_SOURCE: $crate::export::RStr<'static> = $crate::raw::SOURCE;
     };
 }
 

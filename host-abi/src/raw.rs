@@ -22,11 +22,6 @@ use async_ffi::{FfiContext, FfiFuture, FfiPoll};
 
 /// The symbol of the [`LibHeader`](abi_stable::library::LibHeader) through which a library exports its [`Module`].
 pub const ENTRY_POINT: &str = "CORDIS_PLUGIN";
-/// The symbol under which a library may export its [`SOURCE`].
-pub const SOURCE_SYMBOL: &str = "CORDIS_PLUGIN_SOURCE";
-/// This file, which defines all that crosses. Equal text means equal layouts, and comparing those instead is a good part
-/// of a host's start.
-pub const SOURCE: RStr<'static> = RStr::from_str(include_str!("raw.rs"));
 
 /// A value, or a message for a person.
 pub type Outcome<T> = RResult<T, RString>;

@@ -70,7 +70,20 @@ impl Builder {
 
     /// Offers a plugin under these names. `library` is the bytes of its `cdylib`, loaded when a row first needs it.
     pub fn plugin(mut self, names: &[&str], library: &'static [u8]) -> Self {
-        self.loader.bundled.push(Bundled { names: names.iter().map(ToString::to_string).collect(), bytes: library });
+        let names = names.iter().map(ToString::to_string).collect();
+        self.loader.bundled.push(Bundled { names, bytes: library, is_built_with_host: false });
+        self
+    }
+
+    /// Like [`plugin`](Self::plugin), but skips the check of the ABI's layout, which is a good part of a host's start.
+    ///
+    /// # Safety
+    /// The library was built from the same `host-abi` as this host.
+    #[doc(hidden)]
+    #[allow(unsafe_code)]
+    pub unsafe fn plugin_built_with_host(mut self, names: &[&str], library: &'static [u8]) -> Self {
+        let names = names.iter().map(ToString::to_string).collect();
+        self.loader.bundled.push(Bundled { names, bytes: library, is_built_with_host: true });
         self
     }
 

@@ -1,9 +1,10 @@
 //! Who may read a file, and whether it has changed.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
@@ -36,9 +37,16 @@ pub fn copy_access(original: &Metadata, file: &File) -> io::Result<()> {
     file.set_permissions(original.permissions())
 }
 
-/// Whether this is a regular file that the user may run.
-pub fn is_executable(path: &Path) -> bool {
-    path.is_file() && access(path, AccessFlags::X_OK).is_ok()
+/// The first file called `name` in the folders of `search_path` that the user may run. A relative folder counts from
+/// `base`, and gives a path that is relative to it.
+pub fn find_executable(name: &str, search_path: &OsStr, base: &Path) -> Option<PathBuf> {
+    let is_executable = |file: &Path| file.is_file() && access(file, AccessFlags::X_OK).is_ok();
+    std::env::split_paths(search_path).map(|folder| folder.join(name)).find(|file| is_executable(&base.join(file)))
+}
+
+/// Whether this is a folder that the user may make the working folder.
+pub fn can_enter(folder: &Path) -> bool {
+    folder.is_dir() && access(folder, AccessFlags::X_OK).is_ok()
 }
 
 /// Whether both describe the same file, whatever it holds by now.

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::os::fd::BorrowedFd;
+use std::path::Path;
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
@@ -30,6 +31,14 @@ pub unsafe fn hide_inherited_descriptors() {
         // SAFETY: it is listed as open, the listing's own is open until the loop ends, and no other thread exists.
         let descriptor = unsafe { BorrowedFd::borrow_raw(number) };
         let _ = fcntl(descriptor, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC));
+    }
+}
+
+/// Whether `folder` is this process's working folder, or that one has been deleted and so has no path to compare.
+pub fn could_be_in(folder: &Path) -> bool {
+    match std::env::current_dir() {
+        Ok(own) => own == folder,
+        Err(error) => error.kind() == std::io::ErrorKind::NotFound,
     }
 }
 

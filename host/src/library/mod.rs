@@ -1,5 +1,7 @@
 //! Finds, checks and loads plugin libraries.
 
+mod copy;
+mod error;
 mod image;
 mod load;
 
@@ -11,6 +13,8 @@ use host_abi::{Inspection, raw};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
+pub(crate) use self::error::LoadError;
+use self::load::LayoutCheck;
 use crate::config::Stamp;
 
 const MAX_LIBRARY_BYTES: u64 = 1 << 30;
@@ -22,21 +26,6 @@ static LOADED: Mutex<Vec<(Identity, Result<Library, LoadError>)>> = Mutex::new(V
 enum Identity {
     Address(usize),
     Digest([u8; 32]),
-}
-
-/// Why a file cannot be used as a plugin.
-#[derive(Debug, Clone, thiserror::Error)]
-pub(crate) enum LoadError {
-    #[error("cannot be read: {0}")]
-    Read(String),
-    #[error("is not a plugin library, or not a whole one: {0}")]
-    NotAPlugin(String),
-    #[error("cannot be loaded: {0}")]
-    Open(String),
-    #[error("was built for plugin ABI {found}, and this host has {own}; rebuild it against this host's host-abi")]
-    Version { found: String, own: &'static str },
-    #[error("was built against a different host-abi than this host's {0}: their types do not match; rebuild it")]
-    Layout(&'static str),
 }
 
 /// A loaded plugin library.
@@ -73,13 +62,13 @@ impl PartialEq for Settings {
 }
 
 impl Library {
-    fn once(identity: Identity, bytes: &[u8]) -> Result<Self, LoadError> {
+    fn load_once(identity: Identity, bytes: &[u8], check: LayoutCheck) -> Result<Self, LoadError> {
         let mut loaded = LOADED.lock();
         if let Some((_, outcome)) = loaded.iter().find(|(known, _)| *known == identity) {
             return outcome.clone();
         }
-        let outcome = load::load(bytes).map(Self);
-        if matches!(outcome, Ok(_) | Err(LoadError::Version { .. } | LoadError::Layout(_))) {
+        let outcome = load::load(bytes, check).map(Self);
+        if outcome.as_ref().err().is_none_or(LoadError::leaves_library_loaded) {
             loaded.push((identity, outcome.clone()));
         }
         outcome
@@ -116,11 +105,14 @@ impl Library {
 pub(crate) struct Bundled {
     pub(crate) names: Vec<String>,
     pub(crate) bytes: &'static [u8],
+    /// Whether it was built from the same sources as this host, so that the layouts need no check.
+    pub(crate) is_built_with_host: bool,
 }
 
 impl Bundled {
     pub(crate) fn load(&self) -> Result<Library, LoadError> {
-        Library::once(Identity::Address(self.bytes.as_ptr().addr()), self.bytes)
+        let check = if self.is_built_with_host { LayoutCheck::Skip } else { LayoutCheck::Run };
+        Library::load_once(Identity::Address(self.bytes.as_ptr().addr()), self.bytes, check)
     }
 }
 
@@ -133,18 +125,19 @@ impl LibraryFiles {
         if let Some((_, outcome)) = self.0.get(path).filter(|(known, _)| *known == stamp) {
             return outcome.clone();
         }
-        let outcome =
-            read(path).and_then(|bytes| Library::once(Identity::Digest(Sha256::digest(&bytes).into()), &bytes));
-        self.0.insert(path.into(), (stamp, outcome.clone()));
+        let outcome = load_file(path);
+        if outcome.as_ref().err().is_none_or(LoadError::is_due_to_content) {
+            self.0.insert(path.into(), (stamp, outcome.clone()));
+        }
         outcome
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, LoadError> {
-    let unreadable = |error: std::io::Error| LoadError::Read(error.to_string());
-    let metadata = path.metadata().map_err(unreadable)?;
+fn load_file(path: &Path) -> Result<Library, LoadError> {
+    let metadata = path.metadata().map_err(LoadError::of_reading)?;
     if !metadata.is_file() || metadata.len() > MAX_LIBRARY_BYTES {
         return Err(LoadError::NotAPlugin("it is not a regular file of at most 1 GiB".into()));
     }
-    std::fs::read(path).map_err(unreadable)
+    let bytes = std::fs::read(path).map_err(LoadError::of_reading)?;
+    Library::load_once(Identity::Digest(Sha256::digest(&bytes).into()), &bytes, LayoutCheck::Run)
 }

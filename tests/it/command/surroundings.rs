@@ -2,13 +2,14 @@
 
 use std::fs::{self, File};
 
+use cordis_os::Environment;
 use nix::sys::signal::Signal;
 use nix::sys::stat::Mode;
 use serde_json::json;
 
 use super::single;
-use crate::host::kit::eventually;
-use crate::support::{Running, Scene, until};
+use crate::host::kit::{Live, eventually};
+use crate::support::{Running, Scene, fixture, until};
 
 #[test]
 fn a_hangup_stops_cleanly_unless_it_is_ignored() {
@@ -49,4 +50,35 @@ fn a_host_follows_its_working_folder_when_that_is_made_anew() {
     }
     let pid = &until("the last row runs", || scene.journal("c", "start").pop())["pid"];
     assert_eq!(fs::read_link(format!("/proc/{pid}/cwd")).unwrap(), scene.path("work").canonicalize().unwrap());
+}
+
+#[test]
+fn a_server_gets_the_given_folder_and_variables_and_not_those_of_the_process() {
+    let scene = Scene::new();
+    fs::create_dir_all(scene.path("given/below")).unwrap();
+    let given = scene.path("given").canonicalize().unwrap();
+    std::os::unix::fs::symlink(fixture(), given.join("server")).unwrap();
+    let config = scene.configure([
+        scene.row("here", &[], json!({"command": "./server"})),
+        scene.row("below", &[], json!({"command": "../server", "cwd": "below"})),
+    ]);
+    let live =
+        Live::settled(cordis_mcp::builder().environment(Environment::new(&given, [("ONLY", "this")])).config(config));
+    let folder_of = |server| fs::read_link(format!("/proc/{}/cwd", live.pid(server))).unwrap();
+    assert_eq!(folder_of("here"), given);
+    assert_eq!(folder_of("below"), given.join("below"));
+    assert_eq!(live.ask("mcp__here__env", json!({})).unwrap(), r#"{"ONLY":"this"}"#);
+}
+
+#[test]
+fn a_server_still_starts_after_the_working_folder_is_deleted() {
+    let scene = single(&[], json!({}));
+    fs::create_dir(scene.path("work")).unwrap();
+    let config = scene.path("cordis.yml");
+    let _host =
+        Running::spawn(scene.command(&["serve", "-c", config.to_str().unwrap()]).current_dir(scene.path("work")));
+    eventually("it answers", || scene.run(&["call", "--attach", "mcp__s__pid"]).code == Some(0));
+    fs::remove_dir(scene.path("work")).unwrap();
+    scene.run(&["call", "--attach", "mcp__s__exit"]).exits(1);
+    eventually("it has started again", || scene.journal("s", "start").len() == 2);
 }
