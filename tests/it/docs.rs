@@ -86,7 +86,7 @@ fn the_released_embedding_program_compiles_and_runs() {
     let program = artifact(cargo().args(["build", "--locked", "--example", "released_embedding"]));
     let scene = Scene::new();
     scene.configure([scene.row("demo", &[], json!({"args": []}))]);
-    Done::from(scene.program(&program, &[]).output().unwrap()).exits(0).prints("5");
+    Done::from(scene.program(&program, &[]).output().unwrap()).exits(0).prints(r#"{"sum":5.0}"#);
 }
 
 #[test]

@@ -1,13 +1,14 @@
 //! Plugins named by path: their names, their panics, and new builds of them.
 
 use std::fs;
+use std::process::Command;
 
 use cordis_mcp::{Arguments, RowState};
 use futures_util::FutureExt;
 use serde_json::json;
 
 use super::kit::{Live, eager, eventually, fails, hello_row, library, mentions, unruly_row};
-use crate::support::{Scene, until};
+use crate::support::{Running, Scene, logged, until};
 
 pub fn greeting(live: &Live) -> String {
     live.ask("greet", json!({"name": "Ada"})).unwrap()
@@ -113,4 +114,28 @@ fn rows_move_to_a_new_build_and_stay_on_the_old_one_while_the_file_is_unfit() {
     fs::write(&file, read("hello")).unwrap();
     eventually("the first code runs again", || greeting(&live) == "Hello, Ada!");
     assert!(live.pid("s") == pid && changes.changed().now_or_never().is_none());
+}
+
+#[test]
+fn a_library_that_met_a_shortage_of_memory_is_loaded_once_that_has_passed() {
+    const MIB: u64 = 1 << 20;
+    let scene = Scene::new();
+    fs::copy(library("hello"), scene.path("large.so")).unwrap();
+    fs::File::options().write(true).open(scene.path("large.so")).unwrap().set_len(24 * MIB).unwrap();
+    scene.configure([]);
+    let host = Running::serve(&scene, &[]);
+    let limit_memory = |limit: &str| {
+        let arguments = [format!("--pid={}", host.id()), format!("--data={limit}:")];
+        assert!(Command::new("prlimit").args(arguments).status().unwrap().success());
+    };
+    let status = fs::read_to_string(format!("/proc/{}/status", host.id())).unwrap();
+    let used_kib: u64 =
+        status.split_whitespace().skip_while(|word| *word != "VmData:").nth(1).unwrap().parse().unwrap();
+
+    limit_memory(&(used_kib * 1024 + 16 * MIB).to_string());
+    scene.configure([hello_row("./large.so", "greet")]);
+    logged(&scene, "short of resources");
+    limit_memory("unlimited");
+    scene.run(&["reload"]).exits(0);
+    scene.run(&["call", "--attach", "greet", "name=Ada"]).exits(0).prints("Hello, Ada!");
 }
