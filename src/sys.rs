@@ -1,9 +1,8 @@
 //! What the command changes about its own process.
 
 pub use cordis_os::sockets::ignore_new_handshakes;
-pub use cordis_os::streams::{BlockingWriter as Patient, NonBlocking as Unblocked};
+pub use cordis_os::streams::NonBlocking as Unblocked;
 use cordis_os::this_process;
-pub use cordis_os::this_process::is_hangup_ignored;
 
 /// Five for each of a few thousand servers; and low enough for children that close every possible descriptor.
 const WANTED_DESCRIPTORS: u64 = 16_384;
@@ -24,9 +23,4 @@ pub fn prepare_process() {
 pub fn export(name: &str, value: &str) {
     // SAFETY: no thread exists yet but the one that may be reaping orphans, which reads no variable.
     unsafe { std::env::set_var(name, value) };
-}
-
-/// Whether a pipe or a file on standard input holds something.
-pub fn has_unread_input() -> bool {
-    cordis_os::streams::has_unread_input(std::io::stdin())
 }

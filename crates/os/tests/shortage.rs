@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 use std::fs::{self, File};
+use std::time::Duration;
 
 use cordis_os::process::{Child, Command};
 use cordis_os::{Environment, is_resource_shortage};
@@ -31,7 +32,7 @@ fn a_spawn_either_is_guarded_or_fails_as_a_shortage_and_leaves_nothing() {
     for free in 0..32 {
         let mut taken: Vec<_> = std::iter::from_fn(|| File::open("/dev/null").ok()).collect();
         taken.truncate(taken.len() - free);
-        let outcome = Child::spawn(&command, &host);
+        let outcome = Child::spawn(&command, &host, Duration::from_secs(5));
         drop(taken);
         match outcome {
             Err(error) => {

@@ -5,6 +5,7 @@ mod env;
 
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use cordis_os::process::{self, Command, DEFAULT_PATH, Streams};
 pub use cordis_os::this_process::return_free_memory;
@@ -18,9 +19,10 @@ pub struct Child(process::Child);
 
 impl Child {
     /// A failure for lack of descriptors, memory or processes keeps its `errno`.
-    pub fn spawn(program: &Program, host: &Environment) -> io::Result<(Self, Streams)> {
+    pub fn spawn(program: &Program, host: &Environment, close_timeout: Duration) -> io::Result<(Self, Streams)> {
         let command = command_for(program, host)?;
-        let spawned = process::Child::spawn(&command, host).map_err(|error| diagnosis::explain(error, &command))?;
+        let spawned = process::Child::spawn(&command, host, close_timeout)
+            .map_err(|error| diagnosis::explain(error, &command))?;
         if let Some(error) = spawned.watchdog_error {
             tracing::warn!("cannot start /bin/sh ({error}), so servers may survive if the host is killed");
         }

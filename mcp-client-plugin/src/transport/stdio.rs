@@ -45,7 +45,7 @@ struct Shared {
 
 impl Stdio {
     pub fn start(program: &Program, runtime: &Runtime, inbox: Arc<Inbox>, limit: usize) -> io::Result<Self> {
-        let (child, streams) = Child::spawn(program, &crate::environment::of(runtime))?;
+        let (child, streams) = Child::spawn(program, &crate::environment::of(runtime), Duration::from_secs(5))?;
         let (stdin, stdout, stderr, mut exited) = (
             runtime.pipe(streams.stdin)?,
             runtime.pipe(streams.stdout)?,

@@ -21,6 +21,7 @@ fn a_plugin_for_abi_1_0_is_loaded_and_called() {
     let output = live.wait(live.call_with("frozen_echo", r#"{"word":1}"#.parse().unwrap(), listener)).unwrap();
     assert_eq!((output.json(), seen.try_recv()), (r#"{"word":1}"#, Ok(1.into())));
     assert_eq!(live.ask("frozen_echo", json!({"word": 2})).unwrap(), r#"{"word":2}"#);
+    live.wait(live.refresh());
     fails(live.ask("frozen_echo", json!({})), "word");
     mentions(live.wait(live.command("frozen", "login", Listener::default())).unwrap_err().to_string(), "no command");
 }
@@ -41,6 +42,7 @@ fn a_plugin_for_abi_1_1_sends_a_request_through_the_host() {
     let port = TcpListener::bind("127.0.0.1:0").unwrap();
     let live = Live::of(&scene, [poster_row(json!({"url": format!("http://{}/here", port.local_addr().unwrap())}))]);
     assert_eq!(live.row("poster").protocol.unwrap(), "1.1");
+    live.wait(live.refresh());
 
     let call = live.begin("poster_post", json!({"word": 1}));
     let (mut stream, _) = port.accept().unwrap();

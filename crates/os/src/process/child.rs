@@ -3,6 +3,7 @@
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::waitpid;
@@ -19,6 +20,7 @@ pub struct Child {
     leader: Arc<Leader>,
     /// Readable once the process has exited. Taken when the stop begins.
     exited: Mutex<Option<OwnedFd>>,
+    stop_timeout: Duration,
 }
 
 /// Our ends of a child's standard streams.
@@ -48,7 +50,7 @@ impl Child {
     ///
     /// # Errors
     /// The system's own, with their `errno`. No process or descriptor is left behind.
-    pub fn spawn(command: &Command, host: &Environment) -> io::Result<Spawned> {
+    pub fn spawn(command: &Command, host: &Environment, stop_timeout: Duration) -> io::Result<Spawned> {
         let (child_stdin, stdin) = io::pipe()?;
         let (stdout, child_stdout) = io::pipe()?;
         let (stderr, child_stderr) = io::pipe()?;
@@ -61,7 +63,7 @@ impl Child {
             let _ = waitpid(pid, None);
             watchdog::release(pid);
         })?;
-        let child = Self { leader: Arc::new(Leader::new(pid)), exited: Mutex::new(Some(own_copy)) };
+        let child = Self { leader: Arc::new(Leader::new(pid)), exited: Mutex::new(Some(own_copy)), stop_timeout };
         Ok(Spawned { child, streams: Streams { stdin, stdout, stderr, exited }, watchdog_error })
     }
 
@@ -77,7 +79,7 @@ impl Child {
     }
 
     /// Waits until the program and its descendants are gone. Close its input first: what is still running gets SIGTERM
-    /// after 1.5 s and SIGKILL after 3.5 s.
+    /// after 30% of the stop timeout, and SIGKILL after 70%.
     pub async fn stop(&self) {
         self.begin_stop();
         self.leader.session_ended.wait().await;
@@ -86,7 +88,7 @@ impl Child {
     fn begin_stop(&self) {
         let exited = self.exited.lock().take();
         if let Some(exited) = exited {
-            stop::begin(Arc::clone(&self.leader), exited);
+            stop::begin(Arc::clone(&self.leader), exited, self.stop_timeout);
         }
     }
 }

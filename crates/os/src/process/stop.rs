@@ -18,10 +18,8 @@ use super::leader::Leader;
 use super::watchdog;
 use crate::system;
 
-const TERMINATE_AFTER: Duration = Duration::from_millis(1500);
-const KILL_AFTER: Duration = Duration::from_millis(3500);
-/// When to stop waiting for processes that even SIGKILL does not end.
-const GIVE_UP_AFTER: Duration = Duration::from_millis(4500);
+/// How long processes get to disappear after SIGKILL. Those that even it does not end are then left.
+const WAIT_AFTER_KILL: Duration = Duration::from_secs(1);
 /// The longest wait between rounds. A leader's exit ends the wait at once, but nothing tells of a descendant's.
 const ROUND_INTERVAL_MS: u8 = 20;
 /// The thread rests this many times as long as a round took. Sessions that end one by one are then handled in batches,
@@ -40,14 +38,18 @@ struct Stopping {
     leader: Arc<Leader>,
     /// Readable once the leader has exited; `None` once it has been reaped.
     exited: Option<OwnedFd>,
-    began: Instant,
+    terminate_at: Instant,
+    kill_at: Instant,
     got_sigterm: bool,
 }
 
 /// Stops the leader's session in the background, and then sets [`Leader::session_ended`].
-pub fn begin(leader: Arc<Leader>, exited: OwnedFd) {
+pub fn begin(leader: Arc<Leader>, exited: OwnedFd, timeout: Duration) {
+    let now = Instant::now();
+    let terminate_at = now + timeout * 3 / 10;
+    let kill_at = now + timeout * 7 / 10;
     let mut queue = QUEUE.lock();
-    queue.arrivals.push(Stopping { leader, exited: Some(exited), began: Instant::now(), got_sigterm: false });
+    queue.arrivals.push(Stopping { leader, exited: Some(exited), terminate_at, kill_at, got_sigterm: false });
     let had_worker = std::mem::replace(&mut queue.has_worker, true);
     drop(queue);
     if !had_worker && std::thread::Builder::new().name("mcp-stop".into()).spawn(work).is_err() {
@@ -102,7 +104,7 @@ fn run_round(sessions: &mut Vec<Stopping>, now: Instant) {
     let empty = signal_other_groups(to_search, &signals);
     sessions.retain(|session| {
         let has_ended = session.exited.is_none() && empty.contains(&session.leader.pid);
-        let is_done = has_ended || now >= session.began + GIVE_UP_AFTER;
+        let is_done = has_ended || now >= session.kill_at + WAIT_AFTER_KILL;
         if is_done {
             watchdog::release(session.leader.pid);
             let _ = session.leader.session_ended.set(());
@@ -131,10 +133,10 @@ fn signal_other_groups(mut sessions: BTreeSet<Pid>, signals: &BTreeMap<Pid, Sign
 impl Stopping {
     /// SIGTERM is sent once. SIGKILL is sent in each round, in case a process has forked in between.
     fn take_due_signal(&mut self, now: Instant) -> Option<Signal> {
-        if now >= self.began + TERMINATE_AFTER && !self.got_sigterm {
+        if now >= self.terminate_at && !self.got_sigterm {
             self.got_sigterm = true;
             Some(Signal::SIGTERM)
-        } else if now >= self.began + KILL_AFTER {
+        } else if now >= self.kill_at {
             Some(Signal::SIGKILL)
         } else {
             None

@@ -36,7 +36,7 @@ signal() {
   $found
 }
 
-# The same schedule as in stop.rs.
+# The schedule of stop.rs for the default timeout of 5 s.
 sleep 1.5
 signal TERM || exit
 sleep 2
