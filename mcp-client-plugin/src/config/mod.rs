@@ -18,7 +18,6 @@ pub use self::fields::{Protocol, Reconnect, schema};
 pub use self::filter::{Filter, Names, Selection};
 pub use self::oauth::{CallbackHost, OAuth, is_scope};
 pub use self::secrets::find_secrets;
-use self::target::basic_credentials;
 pub use self::target::{Program, Remote, Target};
 pub use self::templates::MissingCredentials;
 use crate::naming;

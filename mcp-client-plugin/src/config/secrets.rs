@@ -1,32 +1,22 @@
-//! Finds the secrets in a config, even in one that is not valid.
+//! Says which fields of a config hold which kind of secret. It also works on a config that is not valid.
 
 use cordis_secrets::credentials::{
-    DISTINCTIVE, is_secret_name, is_secret_option, masked, secrets_in, url_queries, url_secrets, with_parts,
+    DISTINCTIVE, masked, secrets_in, secrets_in_argument, secrets_in_header, secrets_in_urls, secrets_in_variable,
 };
 use serde_json::Value;
-use url::Url;
 
 /// The secrets, and the config with them masked.
 pub fn find_secrets(as_typed: &Value) -> (Vec<String>, Value) {
-    let (mut secrets, mut config) = (Vec::new(), as_typed.clone());
+    let mut secrets = Vec::new();
+    let mut config = as_typed.clone();
     for (field, value) in config.as_object_mut().into_iter().flatten() {
-        // Without a space after its colon, a whole `NAME:value` is a key.
+        // Without a space after its colon, YAML reads a whole `NAME:value` as a key.
         let run_together = value.as_object().into_iter().flatten().filter_map(|(key, _)| key.split_once([':', '=']));
-        secrets.extend(run_together.flat_map(|(_, value)| in_header(value.trim())));
+        secrets.extend(run_together.flat_map(|(_, value)| secrets_in_header(value.trim())));
         let mut previous = String::new();
-        each_text(field, value, &mut |key, text| {
-            let found = match field.to_ascii_lowercase().as_str() {
-                "headers" | "header" => in_header(text),
-                "args" => in_argument(&std::mem::replace(&mut previous, text.clone()), text),
-                "env" => text
-                    .split_once(['=', ':'])
-                    .filter(|_| key == field)
-                    .map_or_else(|| in_variable(key, text), |(name, value)| in_variable(name, value)),
-                "url" if !text.contains("://") => in_urls(&format!("http://{text}")),
-                "command" => in_variable("", text),
-                "oauth" => secrets_in(key, text),
-                _ => in_urls(text),
-            };
+        for_each_text(field, value, &mut |key, text| {
+            let found = secrets_in_field(field, key, &previous, text);
+            previous.clone_from(text);
             if !found.is_empty() {
                 *text = masked(text, &found);
                 secrets.extend(found);
@@ -34,53 +24,39 @@ pub fn find_secrets(as_typed: &Value) -> (Vec<String>, Value) {
         });
     }
     // The same secret may stand a second time where nothing gives it away.
-    let known: Vec<_> = secrets.iter().filter(|secret| secret.len() >= DISTINCTIVE).collect();
-    for field in ["args", "env", "url"].into_iter().filter(|_| !known.is_empty()) {
-        let mut mask_known = |_: &str, text: &mut String| *text = masked(text, &known);
-        config.get_mut(field).into_iter().for_each(|value| each_text(field, value, &mut mask_known));
+    let distinctive: Vec<_> = secrets.iter().filter(|secret| secret.len() >= DISTINCTIVE).collect();
+    for field in ["args", "env", "url"] {
+        if let Some(value) = config.get_mut(field) {
+            for_each_text(field, value, &mut |_, text| *text = masked(text, &distinctive));
+        }
     }
     (secrets, config)
 }
 
-fn each_text(key: &str, value: &mut Value, visit: &mut dyn FnMut(&str, &mut String)) {
+/// `key` is the innermost key around `text`, and `previous` the text before it in the same field.
+fn secrets_in_field(field: &str, key: &str, previous: &str, text: &str) -> Vec<String> {
+    match field.to_ascii_lowercase().as_str() {
+        "headers" | "header" => secrets_in_header(text),
+        "args" => secrets_in_argument(previous, text),
+        "env" => match text.split_once(['=', ':']) {
+            // By mistake, `env` is written as a list of `NAME=value`.
+            Some((name, value)) if key == field => secrets_in_variable(name, value),
+            _ => secrets_in_variable(key, text),
+        },
+        "url" if !text.contains("://") => secrets_in_urls(&format!("http://{text}")),
+        "command" => secrets_in_variable("", text),
+        "oauth" => secrets_in(key, text),
+        _ => secrets_in_urls(text),
+    }
+}
+
+fn for_each_text(key: &str, value: &mut Value, visit: &mut dyn FnMut(&str, &mut String)) {
     match value {
         Value::String(text) if !text.is_empty() => visit(key, text),
-        Value::Array(items) => items.iter_mut().for_each(|item| each_text(key, item, visit)),
-        Value::Object(members) => members.iter_mut().for_each(|(key, member)| each_text(key, member, visit)),
+        Value::Array(items) => items.iter_mut().for_each(|item| for_each_text(key, item, visit)),
+        Value::Object(members) => members.iter_mut().for_each(|(key, member)| for_each_text(key, member, visit)),
         _ => {}
     }
-}
-
-fn in_header(value: &str) -> Vec<String> {
-    with_parts(value).map(Into::into).collect()
-}
-
-fn in_variable(name: &str, value: &str) -> Vec<String> {
-    [secrets_in(name, value), in_urls(value)].concat()
-}
-
-fn in_argument(previous: &str, argument: &str) -> Vec<String> {
-    let (previous, argument) = argument.strip_prefix("--header=").map_or((previous, argument), |rest| ("-H", rest));
-    // A token can start with a dash too.
-    let is_option = argument.starts_with("--") || (argument.starts_with('-') && argument.len() < DISTINCTIVE);
-    let named = argument
-        .split_once(['=', ':'])
-        .filter(|(name, value)| !name.contains([' ', '/', '{']) && !value.starts_with("//"));
-    match named {
-        _ if is_secret_option(previous) && !is_option => in_header(argument),
-        Some((_, value)) if matches!(previous, "-H" | "--header") && !value.trim().is_empty() => {
-            in_header(value.trim())
-        }
-        Some((name, value)) if is_secret_name(name) => in_variable(name, value.trim()),
-        _ => in_variable("", argument),
-    }
-}
-
-/// With the whole query, and with the header that a user and a password become.
-fn in_urls(text: &str) -> Vec<String> {
-    let parsed = text.split_whitespace().filter(|word| word.contains("://")).filter_map(|word| Url::parse(word).ok());
-    let headers = parsed.filter_map(|url| super::basic_credentials(&url));
-    url_secrets(text).chain(url_queries(text)).map(Into::into).chain(headers).collect()
 }
 
 #[cfg(test)]

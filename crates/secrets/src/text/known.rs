@@ -1,4 +1,4 @@
-//! Makes text safe to show: without secrets, and without control characters.
+//! Remembers secrets, and masks them in any text.
 //!
 //! The set of secrets belongs to the process, as its log does. It only grows: a token that has been replaced in the
 //! config may still be valid.
@@ -8,13 +8,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use crate::credentials::{DISTINCTIVE, MASK};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+use super::printable::printable;
+use crate::credentials::{DISTINCTIVE, MASK};
+
 /// Shorter secrets would mask the digits of every status code and line number.
-const SHORTEST: usize = 3;
+const MIN_LENGTH: usize = 3;
 const URL_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 static SECRETS: LazyLock<RwLock<Secrets>> = LazyLock::new(RwLock::default);
@@ -33,9 +35,9 @@ impl Secrets {
             self.short.insert(secret.into());
             return;
         };
-        let alike = self.long.entry(*ending).or_default();
-        if !alike.iter().any(|known| **known == *secret) {
-            alike.push(secret.into());
+        let same_ending = self.long.entry(*ending).or_default();
+        if !same_ending.iter().any(|known| **known == *secret) {
+            same_ending.push(secret.into());
         }
     }
 
@@ -43,10 +45,11 @@ impl Secrets {
     fn found_in(&self, text: &str) -> BTreeSet<(Reverse<usize>, &str)> {
         let bytes = if self.long.is_empty() { &[] } else { text.as_bytes() };
         let long = bytes.array_windows().enumerate().flat_map(|(start, ending)| {
-            let alike = self.long.get(ending).into_iter().flatten().map(|secret| &**secret);
-            alike.filter(move |secret| bytes[..start + DISTINCTIVE].ends_with(secret.as_bytes()))
+            let same_ending = self.long.get(ending).into_iter().flatten().map(|secret| &**secret);
+            same_ending.filter(move |secret| bytes[..start + DISTINCTIVE].ends_with(secret.as_bytes()))
         });
         let short = self.short.iter().map(String::as_str).filter(|secret| text.contains(secret));
+        // Collecting would first store every occurrence, and a long text may have millions.
         let mut found = BTreeSet::new();
         found.extend(long.chain(short).map(|secret| (Reverse(secret.len()), secret)));
         found
@@ -56,7 +59,7 @@ impl Secrets {
 /// From now on [`redact`] masks `secret`: also line by line, and as programs escape it.
 pub fn conceal(secret: &str) {
     let lines = secret.lines().filter(|line| line.len() >= DISTINCTIVE);
-    // Runs of letters and digits outlast any escaping. Those with only one of the two are common in harmless text.
+    // No escaping changes a run of letters and digits. Those with only one of the two are common in harmless text.
     let runs = secret
         .split(|c: char| !c.is_ascii_alphanumeric())
         .filter(|run| run.len() >= DISTINCTIVE && run.contains(char::is_alphabetic) && run.contains(char::is_numeric));
@@ -65,13 +68,14 @@ pub fn conceal(secret: &str) {
     for spelling in spellings.iter().map(String::as_str).chain([secret]).chain(lines).chain(runs) {
         let spelling = spelling.trim();
         // As for `MAX_TOKENS: 500`, which must not hide an HTTP status.
-        let is_small_number = spelling.len() <= SHORTEST && spelling.bytes().all(|byte| byte.is_ascii_digit());
-        if spelling.len() >= SHORTEST && !is_small_number {
+        let is_small_number = spelling.len() <= MIN_LENGTH && spelling.bytes().all(|byte| byte.is_ascii_digit());
+        if spelling.len() >= MIN_LENGTH && !is_small_number {
             secrets.insert(spelling);
         }
     }
 }
 
+/// The secret as programs commonly print it.
 fn escaped(secret: &str) -> Vec<String> {
     let quoted = serde_json::json!(secret).to_string();
     let json = &quoted[1..quoted.len() - 1];
@@ -109,7 +113,8 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 
 /// A short secret is masked only where it stands as a word.
 fn mask(text: &str, secret: &str) -> String {
-    let (mut masked, mut done) = (String::new(), 0);
+    let mut masked = String::new();
+    let mut done = 0;
     for (start, _) in text.match_indices(secret) {
         let end = start + secret.len();
         let inside_word = ends_in_word(&text[..start]) || text[end..].starts_with(char::is_alphanumeric);
@@ -125,28 +130,6 @@ fn mask(text: &str, secret: &str) -> String {
 fn ends_in_word(text: &str) -> bool {
     let colour = text.strip_suffix('m').map(|code| code.trim_end_matches(|c: char| c.is_ascii_digit() || c == ';'));
     text.ends_with(char::is_alphanumeric) && !colour.is_some_and(|code| code.ends_with('[')) && !text.ends_with("\\n")
-}
-
-/// Whether a terminal would act on the character instead of showing it, line feeds and tabs aside.
-pub fn is_unprintable(character: char) -> bool {
-    let reorders_text = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    reorders_text || (character.is_control() && !matches!(character, '\n' | '\t'))
-}
-
-/// Spells out the characters that a terminal would act on. Line feeds and tabs stay.
-///
-/// ```
-/// assert_eq!(cordis_secrets::text::printable("a\x1b[2J\r\nb"), "a\\u{1b}[2J\nb");
-/// ```
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unprintable) {
-        return text.into();
-    }
-    let mut shown = String::with_capacity(text.len());
-    for character in text.replace("\r\n", "\n").chars() {
-        if is_unprintable(character) { shown.extend(character.escape_default()) } else { shown.push(character) }
-    }
-    shown.into()
 }
 
 /// One printable line without secrets, for logs, errors and statuses.

@@ -1,0 +1,7 @@
+//! Makes text safe to show: without secrets, and without control characters.
+
+mod known;
+mod printable;
+
+pub use self::known::{conceal, redact, safe_line};
+pub use self::printable::{is_unprintable, printable};
