@@ -7,8 +7,8 @@ use std::collections::HashSet;
 use std::fs;
 use std::sync::LazyLock;
 
+use cordis_config::{Node, Value, append_rows, parse, to_yaml};
 use cordis_fuzz::compose;
-use cordis_fuzz::config::{Node, Value, append_rows, parse, to_yaml};
 use libfuzzer_sys::fuzz_target;
 use tempfile::TempDir;
 

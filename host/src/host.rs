@@ -47,10 +47,9 @@ impl Host {
         added_layers: Vec<Arc<dyn Layer>>,
         watching: bool,
     ) -> Self {
-        let (services, reloader) = (Arc::clone(&rows.services), Arc::new(Reloader::new(rows, loader)));
+        let (services, reloader) = (Arc::clone(&rows.services), Arc::new(Reloader::new(rows, loader, watching)));
         if watching {
-            let (files, folder) = (reloader.applied().files, watch::WorkingFolder::current());
-            let watcher = watch::reload_on_changes(Arc::clone(&reloader), files, folder);
+            let watcher = watch::reload_on_changes(Arc::clone(&reloader));
             services.lender.handle.spawn(services.shutdown.clone().run_until_cancelled_owned(watcher));
         }
         Self(Arc::new(Inner {
@@ -266,7 +265,7 @@ impl Host {
     /// # Errors
     /// For a fault of a whole file. Everything keeps running then.
     pub async fn reload(&self) -> Result<Vec<ConfigError>, ConfigError> {
-        self.0.reloader.reload(|_| true).await.1.unwrap_or(Ok(Vec::new()))
+        self.0.reloader.reload().await
     }
 
     /// Restarts the row with this id or label, or the rows of this group, and waits for their first attempts.

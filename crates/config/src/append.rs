@@ -4,9 +4,12 @@ use std::path::Path;
 
 use granit_parser::{Event, Marker, Parser, StructureStyle};
 
-use crate::emit::to_flow;
-use crate::source::{MAX_FILE_BYTES, rows_of};
-use crate::{ConfigError, Location, Node, Value, parse, to_yaml};
+use crate::emit::{to_flow, to_yaml};
+use crate::error::ConfigError;
+use crate::file::{MAX_FILE_BYTES, rows_of};
+use crate::location::Location;
+use crate::node::{Node, Value};
+use crate::yaml::parse;
 
 /// Whether a config's name says that other programs read it as JSON.
 pub fn is_json(file: &Path) -> bool {
@@ -29,6 +32,7 @@ pub fn append_rows(text: &str, file: &Path, rows: &[Node]) -> Result<String, Con
     let newline = ["\r\n", "\n", "\r"].into_iter().find(|newline| text.contains(newline)).unwrap_or("\n");
     let editor = Editor { text, newline, rows };
     let appended = match Shape::of(text) {
+        // In YAML, an empty `[]` gives way to a block list.
         Some(Shape::Flow { open, last_item: None, close })
             if !is_json(file) && text[open + 1..close].trim().is_empty() =>
         {
@@ -71,7 +75,8 @@ impl Shape {
             Event::SequenceStart { style, .. } => Some((style, span.start)),
             _ => None,
         })?;
-        let (mut depth, mut last_item) = (1, None);
+        let mut depth = 1;
+        let mut last_item = None;
         let end = loop {
             let (event, span) = events.next()?;
             match event {
@@ -88,8 +93,8 @@ impl Shape {
             return Some(Self::Block { indent: start.col(), end: document_end(text, offset(start)?) });
         }
         let open = offset(start)?;
-        let is_sound = text.get(open..=end).is_some_and(|list| list.starts_with('[') && list.ends_with(']'));
-        is_sound.then_some(Self::Flow { open, last_item: last_item.map(|item| item.min(end)), close: end })
+        let has_brackets = text.get(open..=end).is_some_and(|list| list.starts_with('[') && list.ends_with(']'));
+        has_brackets.then_some(Self::Flow { open, last_item: last_item.map(|item| item.min(end)), close: end })
     }
 }
 
@@ -111,27 +116,25 @@ struct Editor<'a> {
 }
 
 impl Editor<'_> {
+    /// `text` with each line indented, and ended as the file ends its lines.
     fn lines(&self, text: &str, indent: usize) -> String {
         text.lines().flat_map(|line| [&" ".repeat(indent), line, self.newline].map(String::from)).collect()
     }
 
+    /// The text with the rows inserted at `end`, as items of a block list.
     fn block(&self, end: usize, indent: usize) -> String {
         let (before, after) = self.text.split_at(end);
         let line_end = if before.is_empty() || before.ends_with(['\r', '\n']) { "" } else { self.newline };
         [before, line_end, &self.lines(&to_yaml(&Value::List(self.rows.into()).into()), indent), after].concat()
     }
 
+    /// The text with the rows inserted before the closing bracket, which is at `close`.
     fn flow(&self, last_item: Option<usize>, close: usize) -> String {
         let (items, gap) = self.text[..close].split_at(last_item.unwrap_or(close));
         let has_comma = gap.split(['\r', '\n']).any(|line| line.trim_start().starts_with(','));
         let comma = if last_item.is_none() || has_comma { "" } else { "," };
         let rows = self.lines(&self.rows.iter().map(to_flow).collect::<Vec<_>>().join(",\n"), 2);
-        [
-            [items, comma, gap].concat().trim_end_matches([' ', '\t', '\r', '\n']),
-            self.newline,
-            &rows,
-            &self.text[close..],
-        ]
-        .concat()
+        let before = [items, comma, gap].concat();
+        [before.trim_end_matches([' ', '\t', '\r', '\n']), self.newline, &rows, &self.text[close..]].concat()
     }
 }

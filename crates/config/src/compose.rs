@@ -3,9 +3,13 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use crate::entry::{children_mut, is_group, set_field};
+use crate::entry::{Entry, children_mut, is_group, set_field};
+use crate::error::ConfigError;
+use crate::expression::Evaluator;
+use crate::location::Location;
+use crate::node::{Member, Node, Value};
 use crate::patch::Patch;
-use crate::{ConfigError, Entry, Evaluator, Location, Member, Node, Sources, Value};
+use crate::sources::Sources;
 
 const MAX_NESTING: usize = 32;
 const MAX_ROWS: usize = 100_000;
@@ -15,18 +19,21 @@ const INCLUDE_FIELDS: [&str; 4] = ["path", "initial", "patches", "enableLogs"];
 pub struct Spec {
     /// For a group, without its rows.
     pub entry: Entry,
+    /// Whether it is a group, or an include that has been mounted.
     pub is_group: bool,
     /// The groups around it, outermost first, each by its id or else by its position.
     pub ancestors: Vec<String>,
     /// What its own rows have as their last ancestor.
     pub handle: String,
-    /// By itself or by a group around it.
+    /// Whether it is turned off, by itself or by a group around it.
     pub disabled: bool,
-    /// Its own and those of the groups around it.
+    /// What it waits for: its own `inject` and those of the groups around it.
     pub inject: Vec<String>,
+    /// What is wrong with the fields that every row has. A disabled row has no fault.
     pub fault: Option<ConfigError>,
 }
 
+/// What rows inherit from the groups and includes around them.
 #[derive(Clone, Default)]
 struct Scope {
     ancestors: Vec<String>,
@@ -36,6 +43,7 @@ struct Scope {
     files: Vec<PathBuf>,
 }
 
+/// Composes the rows of one load.
 pub struct Composer<'a> {
     sources: &'a mut Sources,
     evaluator: &'a mut Evaluator,
@@ -48,20 +56,25 @@ pub struct Composer<'a> {
 }
 
 impl<'a> Composer<'a> {
+    /// `synonyms` has the names of each bundled plugin, any of which a patch may use for its rows.
     pub fn new(sources: &'a mut Sources, evaluator: &'a mut Evaluator, synonyms: &'a [&'a [String]]) -> Self {
         Self { sources, evaluator, synonyms, patches: Vec::new(), ids: HashMap::new(), specs: Vec::new() }
     }
 
     /// Fails for a fault of a file. Faults of rows are in their specs.
     pub fn compose(mut self, config: Option<&Path>, overlays: &[PathBuf]) -> Result<Vec<Spec>, ConfigError> {
-        let rows = config.map(|path| self.sources.read_list(path, None)).transpose()?.unwrap_or_default();
+        let rows = match config {
+            Some(path) => self.sources.read_list(path, None)?,
+            None => Vec::new(),
+        };
         for overlay in overlays {
             for entry in self.sources.read_list(overlay, None)? {
                 self.patches.push(Patch::new(entry)?);
             }
         }
-        let files = config.and_then(|path| path.canonicalize().ok()).into_iter().collect();
+        let files = config.and_then(|path| self.sources.absolute(path).canonicalize().ok()).into_iter().collect();
         self.mount(rows, &Scope { files, ..Scope::default() })?;
+        self.sources.forget_unused_files();
         warn_of_misses(self.patches);
         Ok(self.specs)
     }
@@ -85,7 +98,11 @@ impl<'a> Composer<'a> {
         scope: &Scope,
     ) -> Result<(), ConfigError> {
         for row in rows {
-            if let Some((mut id, at)) = row.get("id").and_then(|id| Some((id.text()?.to_owned(), id.at.clone()))) {
+            if let Some(node) = row.get("id")
+                && let Some(id) = node.text()
+            {
+                let mut id = id.to_owned();
+                let at = node.at.clone();
                 while self.ids.contains_key(&id) {
                     id = format!("{}:{id}", scope.ancestors.last().map_or("", String::as_str));
                     set_field(row, Member::new("id", Value::Text(id.clone())));
@@ -94,7 +111,9 @@ impl<'a> Composer<'a> {
                     return Err(ConfigError::new(&at, format!("the id {id} is already used at {first}")));
                 }
             }
-            children_mut(row).map(|children| self.claim_ids(children, own, scope)).transpose()?;
+            if let Some(children) = children_mut(row) {
+                self.claim_ids(children, own, scope)?;
+            }
         }
         Ok(())
     }
@@ -108,8 +127,8 @@ impl<'a> Composer<'a> {
                 );
                 return Err(ConfigError::new(&row.at, limits));
             }
-            let entry = Entry(row);
-            unnamed_groups += usize::from(entry.id().is_none() && (is_group(&entry.0) || entry.is_include()));
+            let entry = Entry { node: row };
+            unnamed_groups += usize::from(entry.id().is_none() && (is_group(&entry.node) || entry.is_include()));
             let by_position = || format!("{}#{unnamed_groups}", scope.ancestors.last().map_or("group", String::as_str));
             let handle = entry.id().map_or_else(by_position, Into::into);
             self.add(entry, handle, scope)?;
@@ -117,66 +136,64 @@ impl<'a> Composer<'a> {
         Ok(())
     }
 
-    fn add(&mut self, mut entry: Entry, handle: String, scope: &Scope) -> Result<(), ConfigError> {
-        let (mut disabled, mut inject) = (scope.disabled, scope.inject.clone());
-        let mut fault = self.read_row(&mut entry, &mut disabled, &mut inject).err().filter(|_| !disabled);
-        let inner = |scope: &Scope| Scope {
-            ancestors: [&scope.ancestors, std::slice::from_ref(&handle)].concat(),
-            disabled,
-            inject: inject.clone(),
-            files: scope.files.clone(),
-        };
+    /// Adds one row, and then the rows inside it.
+    fn add(&mut self, mut entry: Entry, handle: String, outer: &Scope) -> Result<(), ConfigError> {
+        let mut scope = outer.clone();
+        let mut fault = self.read_row(&mut entry, &mut scope).err().filter(|_| !scope.disabled);
         let mut included = None;
-        if entry.is_include() && !disabled && fault.is_none() {
+        if entry.is_include() && !scope.disabled && fault.is_none() {
             match self.include_path(&entry) {
                 Ok(path) => {
-                    let mut inner = inner(scope);
-                    included = Some((self.read_include(&entry, &path, &mut inner)?, inner));
-                    set_field(&mut entry.0, Member::new("name", Value::Text("cordis:group".into())));
-                    set_field(&mut entry.0, Member::new("group", Value::Plain("true".into())));
-                    set_field(&mut entry.0, Member::new("config", Value::Null));
+                    included = Some(self.read_include(&entry, &path, &mut scope)?);
+                    set_field(&mut entry.node, Member::new("name", Value::Text("cordis:group".into())));
+                    set_field(&mut entry.node, Member::new("group", Value::Plain("true".into())));
+                    set_field(&mut entry.node, Member::new("config", Value::Null));
                 }
                 Err(error) => fault = Some(error),
             }
         }
-        let children = children_mut(&mut entry.0).map(std::mem::take);
+        let children = children_mut(&mut entry.node).map(std::mem::take);
+        let spec = Spec {
+            entry,
+            is_group: children.is_some(),
+            ancestors: outer.ancestors.clone(),
+            handle: handle.clone(),
+            disabled: scope.disabled,
+            inject: scope.inject.clone(),
+            fault,
+        };
+        scope.ancestors.push(handle);
         // The rows of a faulty group do not start, but a dump still shows them.
-        let children = children.map(|rows| (rows, Scope { disabled: disabled || fault.is_some(), ..inner(scope) }));
-        let (is_group, ancestors) = (children.is_some(), scope.ancestors.clone());
-        self.specs.push(Spec { entry, is_group, ancestors, handle, disabled, inject, fault });
-        match (included, children) {
-            (Some((rows, inner)), _) => self.mount(rows, &inner),
-            (None, Some((rows, inner))) => self.add_all(rows, &inner),
-            (None, None) => Ok(()),
+        scope.disabled |= spec.fault.is_some();
+        self.specs.push(spec);
+        match included {
+            Some(rows) => self.mount(rows, &scope),
+            None => self.add_all(children.unwrap_or_default(), &scope),
         }
     }
 
-    fn read_row(
-        &mut self,
-        entry: &mut Entry,
-        disabled: &mut bool,
-        inject: &mut Vec<String>,
-    ) -> Result<(), ConfigError> {
-        if let (false, Some(node)) = (*disabled, entry.0.get("disabled")) {
-            *disabled = match &node.value {
-                Value::Expression(source) => {
-                    self.evaluator.is_truthy(source).map_err(|why| entry.fault("disabled", why))?
-                }
-                _ => {
-                    node.boolean().ok_or_else(|| entry.fault("disabled", "must be true, false or a !!js expression"))?
-                }
-            };
-        }
+    /// Checks a row, and adds its `disabled` and `inject` to `scope`.
+    fn read_row(&mut self, entry: &mut Entry, scope: &mut Scope) -> Result<(), ConfigError> {
+        scope.disabled = scope.disabled || self.is_disabled(entry)?;
         entry.check()?;
-        inject.extend(entry.inject()?);
-        if is_group(&entry.0) && children_mut(&mut entry.0).is_none() {
+        scope.inject.extend(entry.inject()?);
+        if is_group(&entry.node) && children_mut(&mut entry.node).is_none() {
             return Err(entry.fault("config", "must be the group's list of rows"));
         }
         Ok(())
     }
 
+    fn is_disabled(&mut self, entry: &Entry) -> Result<bool, ConfigError> {
+        let Some(node) = entry.node.get("disabled") else { return Ok(false) };
+        let Value::Expression(source) = &node.value else {
+            return node.boolean().ok_or_else(|| entry.fault("disabled", "must be true, false or a !!js expression"));
+        };
+        let outcome = self.evaluator.is_truthy(source, &node.at);
+        outcome.map_err(|error| entry.fault("disabled", &error).temporary_if(error.is_temporary()))
+    }
+
     fn include_path(&mut self, entry: &Entry) -> Result<PathBuf, ConfigError> {
-        let config = entry.0.get("config");
+        let config = entry.node.get("config");
         if let Some(unknown) =
             config.into_iter().flat_map(Node::members).find(|field| !INCLUDE_FIELDS.contains(&field.key.as_str()))
         {
@@ -186,37 +203,36 @@ impl<'a> Composer<'a> {
             ));
         }
         let path = config.and_then(|config| config.get("path")).ok_or_else(|| entry.fault("config", "needs `path`"))?;
-        let fault = |why: &str| ConfigError::new(&path.at, format!("config.path: {why}"));
         let text = match &path.value {
-            Value::Expression(source) => self
-                .evaluator
-                .value(source)
-                .map_err(|why| fault(&why))?
-                .and_then(|value| value.as_str().map(Into::into)),
+            Value::Expression(source) => {
+                let outcome = self.evaluator.value(source, &path.at);
+                let value = outcome.map_err(|error| error.in_field(&path.at, "config.path"))?;
+                value.and_then(|value| value.as_str().map(String::from))
+            }
             _ => path.text().map(String::from),
         };
-        Ok(path.at.resolve(&text.ok_or_else(|| fault("must be text"))?))
+        let text = text.ok_or_else(|| ConfigError::new(&path.at, "config.path: must be text"))?;
+        Ok(path.at.resolve(&text))
     }
 
     fn read_include(&mut self, entry: &Entry, path: &Path, scope: &mut Scope) -> Result<Vec<Node>, ConfigError> {
-        let list = |key| match entry.0.get("config").and_then(|config| config.get(key)) {
+        let list = |key| match entry.node.get("config").and_then(|config| config.get(key)) {
             None => Ok(None),
             Some(Node { value: Value::List(items), .. }) => Ok(Some(items.clone())),
             Some(other) => Err(ConfigError::new(&other.at, format!("config.{key}: must be a list"))),
         };
-        if let Ok(file) = path.canonicalize() {
+        if let Ok(file) = self.sources.absolute(path).canonicalize() {
             if scope.files.contains(&file) {
                 return Err(ConfigError::new(
-                    &entry.0.at,
+                    &entry.node.at,
                     format!("include cycle: {} ends up including itself", path.display()),
                 ));
             }
             scope.files.push(file);
         }
-        self.sources.note(path);
         let mut rows = match list("initial")? {
-            Some(initial) if !path.exists() => initial,
-            _ => self.sources.read_list(path, Some(&entry.0.at))?,
+            Some(initial) => self.sources.read_list_or(path, &entry.node.at, initial)?,
+            None => self.sources.read_list(path, Some(&entry.node.at))?,
         };
         let mut patches = list("patches")?.into_iter().flatten().map(Patch::new).collect::<Result<Vec<_>, _>>()?;
         patches.iter_mut().for_each(|patch| patch.apply(&mut rows, self.synonyms));
@@ -226,10 +242,10 @@ impl<'a> Composer<'a> {
 }
 
 fn warn_of_misses(patches: Vec<Patch>) {
-    patches
-        .into_iter()
-        .filter_map(Patch::into_warning)
-        .for_each(|warning| tracing::warn!(target: "cordis_host::config", "{warning}"));
+    for warning in patches.into_iter().filter_map(Patch::into_warning) {
+        // Programs that embed the host filter its log by the host's name.
+        tracing::warn!(target: "cordis_host::config", "{warning}");
+    }
 }
 
 impl Spec {
@@ -238,7 +254,7 @@ impl Spec {
         let mut root = Vec::new();
         for spec in specs {
             let innermost = spec.ancestors.iter().try_fold(&mut root, |rows, _| children_mut(rows.last_mut()?));
-            innermost.expect("a group comes before its rows").push(spec.entry.0);
+            innermost.expect("a group comes before its rows").push(spec.entry.node);
         }
         Value::List(root).into()
     }

@@ -1,13 +1,15 @@
+//! Writes nodes as YAML.
+
 use std::fmt::Write;
 
-use crate::node::plain_value;
-use crate::{Node, Value};
 use cordis_secrets::text::is_unprintable;
+
+use crate::node::{Node, Value, plain_value};
 
 /// YAML wants a `?` before a key of more than 1,024 characters.
 const MAX_IMPLICIT_KEY: usize = 1000;
 
-/// Writes block YAML that [`parse`](super::parse) reads back as the same node. Text stays text, whatever it holds.
+/// Writes block YAML that [`parse`](crate::parse) reads back as the same node. Text stays text, whatever it holds.
 ///
 /// ```
 /// use cordis_config::{Member, Value, to_yaml};
@@ -46,27 +48,27 @@ fn is_block(node: &Node) -> bool {
 
 /// Writes `node` from the current position, which is `indent` columns in, to the end of its last line.
 fn write(out: &mut String, node: &Node, indent: usize) {
-    let margin = |out: &mut String, width| out.extend(std::iter::repeat_n(' ', width));
+    let pad = |out: &mut String, width| out.extend(std::iter::repeat_n(' ', width));
     match &node.value {
         Value::List(items) if is_block(node) => {
             for (index, item) in items.iter().enumerate() {
-                margin(out, if index == 0 { 0 } else { indent });
+                pad(out, if index == 0 { 0 } else { indent });
                 out.push_str("- ");
                 write(out, item, indent + 2);
             }
         }
         Value::Map(members) if is_block(node) => {
             for (index, member) in members.iter().enumerate() {
-                margin(out, if index == 0 { 0 } else { indent });
+                pad(out, if index == 0 { 0 } else { indent });
                 let key = scalar(&member.key);
                 if key.len() > MAX_IMPLICIT_KEY {
                     out.extend(["? ", &key, "\n"]);
-                    margin(out, indent);
+                    pad(out, indent);
                 } else {
                     out.push_str(&key);
                 }
                 out.push_str(if is_block(&member.node) { ":\n" } else { ": " });
-                margin(out, if is_block(&member.node) { indent + 2 } else { 0 });
+                pad(out, if is_block(&member.node) { indent + 2 } else { 0 });
                 write(out, &member.node, indent + 2);
             }
         }
@@ -84,8 +86,13 @@ fn scalar(text: &str) -> String {
     let is_keyword = ["null", "y", "n", "yes", "no", "on", "off"].iter().any(|word| text.eq_ignore_ascii_case(word));
     let starts_safely =
         text.trim_start_matches('-').starts_with(|c: char| c.is_ascii_alphabetic() || c == '/' || c == '_');
-    let is_tame = text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./@=():".contains(c)) && !text.ends_with(':');
-    if starts_safely && is_tame && !is_keyword && plain_value(text).is_none() { text.into() } else { quoted(text) }
+    let has_safe_characters =
+        text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./@=():".contains(c)) && !text.ends_with(':');
+    if starts_safely && has_safe_characters && !is_keyword && plain_value(text).is_none() {
+        text.into()
+    } else {
+        quoted(text)
+    }
 }
 
 /// Uses only escapes that JSON has too.

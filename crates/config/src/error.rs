@@ -1,47 +1,8 @@
 use std::fmt;
-use std::path::Path;
-use std::sync::Arc;
 
-use cordis_secrets::text::safe_line;
+use cordis_secrets::text::{printable, safe_line};
 
-/// A place in a config file.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Location {
-    /// The file, as it was named.
-    pub file: Arc<Path>,
-    /// Counted from 1; 0 stands for the file as a whole.
-    pub line: usize,
-    /// Counted from 1.
-    pub column: usize,
-}
-
-impl Location {
-    /// A file as a whole.
-    pub fn of_file(file: &Path) -> Self {
-        Self { file: file.into(), line: 0, column: 0 }
-    }
-
-    /// A path that was written here, which counts from the file's folder.
-    pub fn resolve(&self, path: &str) -> std::path::PathBuf {
-        let joined = self.file.parent().unwrap_or(Path::new("")).join(path);
-        joined.components().collect()
-    }
-}
-
-impl Default for Location {
-    fn default() -> Self {
-        Self::of_file(Path::new(""))
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            0 => write!(formatter, "{}", self.file.display()),
-            line => write!(formatter, "{}:{line}:{}", self.file.display(), self.column),
-        }
-    }
-}
+use crate::location::Location;
 
 /// What is wrong with a config, and where. It never quotes the line, which may hold a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -53,21 +14,39 @@ pub struct ConfigError {
     pub row: Option<String>,
     /// The field and the cause.
     pub message: String,
+    is_temporary: bool,
 }
 
 impl ConfigError {
+    /// A fault of the whole config. Known secrets in `message` are masked.
     pub fn new(at: &Location, message: impl fmt::Display) -> Self {
-        Self { at: at.clone(), row: None, message: safe_line(&message.to_string()) }
+        Self { at: at.clone(), row: None, message: safe_line(&message.to_string()), is_temporary: false }
     }
 
+    /// The same fault, as one of only this row.
+    #[must_use]
     pub fn in_row(self, id: &str) -> Self {
         Self { row: Some(id.to_owned()), ..self }
+    }
+
+    /// The same fault, with this answer to [`is_temporary`](Self::is_temporary).
+    #[must_use]
+    pub fn temporary_if(self, is_temporary: bool) -> Self {
+        Self { is_temporary, ..self }
+    }
+
+    /// Whether the fault may pass without an edit, as a lack of descriptors does. A host that watches tries again.
+    pub fn is_temporary(&self) -> bool {
+        self.is_temporary
     }
 }
 
 impl fmt::Display for ConfigError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let row = self.row.as_ref().map(|row| format!("row {row}: ")).unwrap_or_default();
-        write!(formatter, "{}{}", cordis_secrets::text::printable(&format!("{}: {row}", self.at)), self.message)
+        write!(formatter, "{}: ", printable(&self.at.to_string()))?;
+        if let Some(row) = &self.row {
+            write!(formatter, "row {}: ", printable(row))?;
+        }
+        formatter.write_str(&self.message)
     }
 }

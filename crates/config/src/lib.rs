@@ -1,28 +1,39 @@
-//! Reads config files: YAML with `!!js` expressions, composed from rows, groups, includes and patches.
-
-#![allow(missing_docs)]
+//! Turns config files and a given environment into a flat list of rows, and edits those files.
+//!
+//! [`parse`] reads YAML into [`Node`]s. A [`Composer`] applies overlays and mounts includes, reading files through
+//! [`Sources`]. An [`Evaluator`] gives the values of `!!js` expressions. [`append_rows`] edits a file's text.
+//!
+//! Nothing here reads or changes the environment or the working folder of the process.
 
 mod append;
 mod compose;
 mod emit;
-mod engine;
 mod entry;
 mod error;
 mod expression;
+mod file;
+mod json;
+mod location;
 mod mask;
 mod node;
 mod patch;
-mod source;
+mod schema;
+mod sources;
+mod stamps;
 mod yaml;
 
 pub use crate::append::{append_rows, is_json};
 pub use crate::compose::{Composer, Spec};
 pub use crate::emit::to_yaml;
-pub use crate::entry::{Entry, row_schema};
-pub use crate::error::{ConfigError, Location};
-pub use crate::expression::Evaluator;
+pub use crate::entry::Entry;
+pub use crate::error::ConfigError;
+pub use crate::expression::{Evaluator, ExpressionError};
+pub use crate::file::read_text;
+pub use crate::json::{JsonForms, to_json};
+pub use crate::location::Location;
 pub use crate::mask::mask_by_name;
 pub use crate::node::{Member, Node, Value};
-pub use crate::source::read_text;
-pub use crate::source::{Sources, Stamp, Stamps};
+pub use crate::schema::row_schema;
+pub use crate::sources::Sources;
+pub use crate::stamps::{Stamp, Stamps};
 pub use crate::yaml::parse;

@@ -1,6 +1,8 @@
+//! The tree of values in a config file.
+
 use std::hash::{Hash, Hasher};
 
-use crate::Location;
+use crate::location::Location;
 
 /// A value in a config file, with its place.
 #[derive(Debug, Clone, Default)]
@@ -112,7 +114,7 @@ impl Node {
         if let Value::Text(text) | Value::Plain(text) = &self.value { Some(text) } else { None }
     }
 
-    pub fn boolean(&self) -> Option<bool> {
+    pub(crate) fn boolean(&self) -> Option<bool> {
         if let Value::Plain(text) = &self.value { plain_value(text)?.as_bool() } else { None }
     }
 
@@ -131,43 +133,6 @@ impl Node {
         next.map_or(nearest, |(node, at)| node.locate(rest, at))
     }
 
-    /// The node as JSON with YAML's types, and again with numbers and booleans as typed. `evaluate` is given each
-    /// expression with its path; a member whose expression has no value is left out.
-    pub fn to_json(
-        &self,
-        path: &mut Vec<String>,
-        evaluate: &mut impl FnMut(&str, &Location, &[String]) -> Option<serde_json::Value>,
-    ) -> Option<[serde_json::Value; 2]> {
-        let mut child = |step: String, node: &Node| {
-            path.push(step);
-            let json = node.to_json(path, evaluate);
-            path.pop();
-            json
-        };
-        Some(match &self.value {
-            Value::Null => Default::default(),
-            Value::Plain(text) => [plain_value(text).unwrap_or_else(|| text.as_str().into()), text.as_str().into()],
-            Value::Text(text) => [text.as_str().into(), text.as_str().into()],
-            Value::Expression(source) => {
-                evaluate(source, &self.at, path).map(|value| [value.clone(), spelled_out(value)])?
-            }
-            Value::List(items) => {
-                let pairs =
-                    items.iter().enumerate().map(|(index, item)| child(index.to_string(), item).unwrap_or_default());
-                let (typed, as_typed): (Vec<_>, Vec<_>) = pairs.map(Into::into).unzip();
-                [typed.into(), as_typed.into()]
-            }
-            Value::Map(members) => {
-                let (typed, as_typed): (serde_json::Map<_, _>, serde_json::Map<_, _>) = members
-                    .iter()
-                    .filter_map(|member| Some((&member.key, child(member.key.clone(), &member.node)?)))
-                    .map(|(key, [typed, as_typed])| ((key.clone(), typed), (key.clone(), as_typed)))
-                    .unzip();
-                [typed.into(), as_typed.into()]
-            }
-        })
-    }
-
     /// Takes over each scalar that differs in `masked`, a JSON value of the same shape. Returns how many did.
     pub fn mask(&mut self, masked: &serde_json::Value) -> usize {
         match (&mut self.value, masked.as_str()) {
@@ -181,16 +146,6 @@ impl Node {
             }
             _ => 0,
         }
-    }
-}
-
-fn spelled_out(value: serde_json::Value) -> serde_json::Value {
-    use serde_json::Value::{Array, Bool, Number, Object};
-    match value {
-        Bool(_) | Number(_) => value.to_string().into(),
-        Array(items) => items.into_iter().map(spelled_out).collect(),
-        Object(members) => members.into_iter().map(|(key, value)| (key, spelled_out(value))).collect(),
-        other => other,
     }
 }
 

@@ -1,7 +1,8 @@
 //! Applies the entries of an overlay to a list of rows.
 
 use crate::entry::{children_mut, is_same_plugin, name_of, set_field};
-use crate::{ConfigError, Member, Node, Value};
+use crate::error::ConfigError;
+use crate::node::{Member, Node, Value};
 
 /// One entry of an overlay.
 pub(crate) struct Patch {
@@ -53,9 +54,9 @@ impl Patch {
     }
 
     fn overwrite(&self, row: &mut Node, id: &str, synonyms: &[&[String]]) -> Result<(), String> {
-        let guard = name_of(&self.entry);
-        if !guard.is_empty() && !is_same_plugin(guard, name_of(row), synonyms) {
-            return Err(format!("row {id} has the name {}, not {guard}", name_of(row)));
+        let expected = name_of(&self.entry);
+        if !expected.is_empty() && !is_same_plugin(expected, name_of(row), synonyms) {
+            return Err(format!("row {id} has the name {}, not {expected}", name_of(row)));
         }
         self.fields().for_each(|field| set_field(row, field.clone()));
         Ok(())
@@ -67,14 +68,14 @@ impl Patch {
 
     /// What to warn of, once every file has been tried.
     pub(crate) fn into_warning(self) -> Option<ConfigError> {
-        let ignored: Vec<_> =
-            self.entry.get("insert").iter().flat_map(|_| self.fields()).map(|field| &*field.key).collect();
+        let inserts = self.entry.get("insert").is_some();
+        let other_fields: Vec<_> = self.fields().map(|field| field.key.as_str()).collect();
         let warning = match &self.state {
             State::Missed(why) => format!("this patch entry was skipped: {why}"),
             // dsh ignores them too, and its overlays keep their meaning here.
-            _ if !ignored.is_empty() => format!(
+            _ if inserts && !other_fields.is_empty() => format!(
                 "{}: ignored beside `insert`; move this into an inserted row, or into an entry of its own",
-                ignored.join(", ")
+                other_fields.join(", ")
             ),
             _ => return None,
         };

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput, Tag};
 
-use crate::node::plain_value;
-use crate::{ConfigError, Location, Member, Node, Value};
+use crate::error::ConfigError;
+use crate::location::Location;
+use crate::node::{Member, Node, Value, plain_value};
 
 const MAX_DEPTH: usize = 64;
 /// Bounds what aliases expand to: one unit a node, and one for each 64 bytes of text.
@@ -52,10 +53,13 @@ struct Builder<'a> {
     weight: usize,
 }
 
+/// A finished node, with what is needed to check the limits.
 #[derive(Clone)]
 struct Built {
     node: Node,
+    /// Its share of [`MAX_WEIGHT`], which each alias of it adds again.
     weight: usize,
+    /// How many levels of values it holds.
     height: usize,
     /// For a scalar without quotes or a tag, how many characters it was typed with.
     plain_length: Option<usize>,
@@ -77,7 +81,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn spend(&mut self, weight: usize, depth: usize, at: &Location) -> Result<(), ConfigError> {
+    /// Adds to the weight of the file, and checks both limits.
+    fn add_weight(&mut self, weight: usize, depth: usize, at: &Location) -> Result<(), ConfigError> {
         self.weight += weight;
         if self.weight > MAX_WEIGHT {
             Err(ConfigError::new(at, format!("the file, with its aliases expanded, has more than {MAX_WEIGHT} values")))
@@ -92,11 +97,11 @@ impl<'a> Builder<'a> {
         if let Some(id) = event.alias_id() {
             let anchored =
                 self.anchors.get(&id).ok_or_else(|| ConfigError::new(&at, "this alias lies inside its own anchor"))?;
-            self.spend(anchored.weight, depth + anchored.height, &at)?;
+            self.add_weight(anchored.weight, depth + anchored.height, &at)?;
             return Ok(self.anchors[&id].clone());
         }
         let weight_before = self.weight;
-        self.spend(1 + event.scalar().map_or(0, |(text, _)| text.len() / 64), depth, &at)?;
+        self.add_weight(1 + event.scalar().map_or(0, |(text, _)| text.len() / 64), depth, &at)?;
         let (value, height) = match event.scalar() {
             Some((text, style)) => (scalar(text, style, event.tag()).map_err(|why| ConfigError::new(&at, why))?, 0),
             None if event.tag().is_some_and(|tag| !matches!(tag.core_suffix(), Some("map" | "seq"))) => {
@@ -120,14 +125,15 @@ impl<'a> Builder<'a> {
         };
         let built = Built { node: Node { at, value }, weight: self.weight - weight_before, height, plain_length };
         if let Some(id) = event.anchor_id() {
-            self.spend(built.weight, depth, &built.node.at)?;
+            self.add_weight(built.weight, depth, &built.node.at)?;
             self.anchors.insert(id, built.clone());
         }
         Ok(built)
     }
 
     fn children(&mut self, depth: usize) -> Result<(Vec<Built>, usize), ConfigError> {
-        let (mut children, mut height) = (Vec::new(), 0);
+        let mut children = Vec::new();
+        let mut height = 0;
         loop {
             let (event, at) = self.next()?;
             if !event.is_node() {
@@ -174,8 +180,11 @@ fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, &'
     }
 }
 
+/// `children` has keys and values in turn.
 fn mapping(children: Vec<Built>) -> Result<Value, ConfigError> {
-    let (mut members, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut members = Vec::new();
+    let mut merged = Vec::new();
+    let mut keys = HashSet::new();
     refuse_split_values(&children)?;
     let mut children = children.into_iter();
     while let (Some(Built { node: key, plain_length, .. }), Some(Built { node, .. })) =
@@ -201,12 +210,14 @@ fn mapping(children: Vec<Built>) -> Result<Value, ConfigError> {
 
 /// In `{a: one,two}` the comma ends the value, and `two` is a key. It may be half a password, so it is not repeated.
 fn refuse_split_values(children: &[Built]) -> Result<(), ConfigError> {
-    let is_split = |three: &&[Built]| {
-        let [value, key, next_value] = three else { return false };
-        let after_comma = value.plain_length.map(|length| (value.node.at.line, value.node.at.column + length + 1));
-        next_value.plain_length == Some(0) && after_comma == Some((key.node.at.line, key.node.at.column))
-    };
-    children.windows(3).skip(1).step_by(2).find(is_split).map_or(Ok(()), |three| {
-        Err(ConfigError::new(&three[0].node.at, "between { and } a comma ends a value; put quotes around this one"))
-    })
+    for neighbours in children.windows(3).skip(1).step_by(2) {
+        let [value, next_key, next_value] = neighbours else { continue };
+        let Some(length) = value.plain_length else { continue };
+        let at = &value.node.at;
+        let key_touches_comma = next_key.node.at.line == at.line && next_key.node.at.column == at.column + length + 1;
+        if key_touches_comma && next_value.plain_length == Some(0) {
+            return Err(ConfigError::new(at, "between { and } a comma ends a value; put quotes around this one"));
+        }
+    }
+    Ok(())
 }

@@ -1,9 +1,12 @@
+use std::collections::HashSet;
+
+use cordis_config::{ConfigError, Location};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::*;
-use crate::loader::Claim;
-use cordis_config::Location;
+use super::decide::{Action, Plan, plan};
+use super::pairing::Old;
+use crate::loader::row::{Claim, Row};
 
 /// A namespace and a revision: as in a real recipe, the config decides the namespace.
 type Recipe = (Option<u8>, u8);

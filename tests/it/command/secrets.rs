@@ -25,6 +25,9 @@ fn credentials_stay_behind_unless_the_row_gives_them() {
         .iter()
         .zip(["A", "B", "C"])
         .for_each(|(raw, name)| scene.set_env(name, format!("pg://me:a{raw}{MARK}@db")));
+    scene.set_env("PORT_LIKE", format!("pg://me:12/{MARK}@db"));
+    scene.set_env("ODBC", format!("Server=db;Pwd={{a;{MARK}}}"));
+    scene.set_env("LIBPQ", format!("host=db password={MARK}"));
     scene.set_env("ftp_proxy", "http://me:needed@proxy");
     let env = scene.run(&["call", "mcp__s__env"]).exits(0).hides(MARK).json();
     assert!(kept[1..].iter().all(|name| env[name] == "kept"));
@@ -164,10 +167,13 @@ fn no_part_of_a_key_file_a_script_or_a_url_shows() {
     let env = json!({
         "CREDENTIALS": r#"{"type": "account", "blob": "zqx-member-zqx"}"#,
         "DSN": "pg://me:zqx?raw#zqx@db/app",
+        "PORT_LIKE": "pg://me:12/zqx@db/app",
+        "ODBC": "Server=db;Pwd={a;zqx};Uid=me",
+        "QUOTED": "server --password 'a zqx'",
         "NEXT": "https://host/?to=https://other/&id=zqx",
         "RUN": "server --password zqx-script-zqx",
     });
-    let script = r#"echo "$DSN $NEXT $RUN" >&2; echo "$CREDENTIALS" | cut -d'"' -f8 >&2"#;
+    let script = r#"echo "$PORT_LIKE $ODBC $QUOTED $DSN $NEXT $RUN" >&2; echo "$CREDENTIALS" | cut -d'"' -f8 >&2"#;
     let scene = single(&[], json!({"command": "sh", "args": ["-c", script], "env": env}));
     scene.run(&["status"]).exits(1).hides(MARK).says("pg://me:<redacted>@db/app");
     scene.run(&["config"]).exits(0).hides(MARK);

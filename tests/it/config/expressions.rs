@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{env_of, has_started, servers, tools, typed};
-use crate::support::{Done, Scene};
+use super::{env_of, has_started, include, servers, tools, typed};
+use crate::support::{Done, Scene, fixture};
 
 /// A row for each expression, which gives it to the server as `V`.
 fn configure(scene: &Scene, sources: &[&str]) {
@@ -43,6 +43,7 @@ fn expressions_see_the_environment_and_paths() {
         ("JSON.stringify(process.env.UNSET ? {a: process.env.UNSET} : {})", json!("{}")),
         ("JSON.stringify({a: process.env.UNSET ?? undefined})", json!("{}")),
         ("process.env.UNSET?.trim() || 'fallback'", json!("fallback")),
+        ("({...process.env}).UNSET ?? Object.keys(process.env).includes('MY_TOKEN')", json!("true")),
         ("process.env.UNSET === 'on'", json!("false")),
         ("process.env.UNSET ?? undefined", Value::Null),
         ("process.env.UNSET ? `Bearer ${process.env.UNSET}` : undefined", Value::Null),
@@ -83,6 +84,9 @@ fn an_unset_variable_is_named_however_it_becomes_text() {
         "process.env.HOME ? `a ${process.env.UNSET}` : undefined",
         "process.env.HOME ? process.env.UNSET : undefined",
         "`Bearer ${process.env.UNSET ?? undefined}`",
+        "`Bearer ${({...process.env}).UNSET}`",
+        "Object.assign({}, process.env).UNSET",
+        "new URL(process.env.UNSET, baseUrl).pathname",
         "JSON.stringify({a: process.env.OPTIONAL ?? undefined, b: process.env.UNSET})",
     ];
     fail(&Scene::new(), &sources.map(|source| (source, "UNSET")));
@@ -91,7 +95,7 @@ fn an_unset_variable_is_named_however_it_becomes_text() {
 #[test]
 fn the_sandbox_offers_no_files_and_is_bounded() {
     let cases = [
-        ("process.getBuiltinModule('node:fs')", "only node:path and node:os"),
+        ("process.getBuiltinModule('node:fs')", "only node:path, node:os and node:url"),
         ("`x-${process.pid}`", "process.pid is not offered"),
         ("process.getBuiltinModule('os').hostname()", "os.hostname is not offered"),
         ("`${process.cwd}/x`", "write cwd()"),
@@ -114,4 +118,55 @@ fn an_error_shows_no_secret_that_was_read() {
     scene.set_env("MY_TOKEN", "planted-in-the-environment");
     let thrown = "(() => { throw new Error(process.env.MY_TOKEN) })()";
     fail(&scene, &[("JSON.parse(process.env.MY_TOKEN)", "SyntaxError"), (thrown, "<redacted>")]).hides("planted");
+    for copy in ["({...process.env}).MY_TOKEN", "Object.getOwnPropertyDescriptor(process.env, 'MY_TOKEN').value"] {
+        fail(&scene, &[(&thrown.replace("process.env.MY_TOKEN", copy), "<redacted>")]).hides("planted");
+    }
+}
+
+#[test]
+fn a_bundle_finds_its_files_as_it_does_in_dsh() {
+    let mut scene = Scene::new();
+    let home = scene.path("").canonicalize().unwrap();
+    scene.set_env("HOME", home.display());
+    let url = "process.getBuiltinModule('node:url')";
+    let cases = [
+        (format!("{url}.fileURLToPath(new URL('./server.mjs', baseUrl))"), json!(home.join("a b#%/server.mjs"))),
+        ("new URL('../up/', ctx.baseUrl).pathname".into(), json!(home.join("up/"))),
+        (format!("{url}.pathToFileURL('/a b/../c?/')"), json!("file:///c%3F/")),
+        (
+            "(url => (url.port = 81, url.origin + url.search))(new URL('HTTP://H:80/a?b'))".into(),
+            json!("http://h:81?b"),
+        ),
+        ("dshHomePath()".into(), json!(home.join(".dsh"))),
+        ("dshHomePath('a', 'b')".into(), json!(home.join(".dsh/a/b"))),
+    ];
+    let line = |(index, (source, _)): (usize, &(String, _))| format!("      V{index}: !!js {}\n", json!(source));
+    scene.write("a b#%/rows.yml", typed("a", &["env:"]) + &cases.iter().enumerate().map(line).collect::<String>());
+    scene.configure([include("bundle", "a b#%/rows.yml")]);
+    let env = env_of(&scene, "a");
+    for (index, (source, value)) in cases.iter().enumerate() {
+        assert_eq!(&env[format!("V{index}")], value, "{source}");
+    }
+    for (variable, folder) in [("~/elsewhere", "elsewhere"), ("relative/", "relative"), (" ", ".dsh")] {
+        scene.set_env("DSH_HOME", variable);
+        assert_eq!(env_of(&scene, "a")["V4"], json!(home.join(folder)));
+    }
+    let fails = [
+        ("new URL('no-base')", "Invalid URL"),
+        (&*format!("{url}.fileURLToPath('https://host/a')"), "file:///"),
+        (&*format!("{url}.parse('a')"), "url.parse is not offered"),
+    ];
+    fail(&scene, &fails);
+}
+
+#[test]
+fn the_exec_path_is_the_node_on_the_path() {
+    let mut scene = Scene::new();
+    scene.write("unusable/node", "");
+    scene.set_env("PATH", format!("{}:{}", scene.path("unusable").display(), scene.path("bin").display()));
+    fail(&scene, &[("process.execPath", "not on the PATH")]);
+    std::fs::create_dir(scene.path("bin")).unwrap();
+    std::os::unix::fs::symlink(fixture(), scene.path("bin/node")).unwrap();
+    scene.write("cordis.yml", typed("a", &[]).replace(&json!(fixture()).to_string(), "!!js process.execPath"));
+    assert_eq!(servers(tools(&scene, &[]).exits(0)), "a");
 }

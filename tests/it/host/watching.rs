@@ -1,13 +1,15 @@
 //! The ways in which files are saved.
 
 use std::fs;
+use std::net::TcpStream;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
+use cordis_mcp::Environment;
 use serde_json::{Value, json};
 
-use super::kit::{Live, eventually};
-use crate::support::Scene;
+use super::kit::{Live, eventually, mentions};
+use crate::support::{Running, Scene, logged};
 
 fn listing(scene: &Scene, name: &str) -> Value {
     json!([scene.row(name, &[], json!({}))])
@@ -131,4 +133,89 @@ fn a_config_that_is_broken_or_deleted_and_then_mended() {
     eventually("the loss has been seen", || !live.is_outdated());
     assert_eq!(live.pid("kept"), pid);
     follows(&scene, &live, |_, rows| drop(scene.write("cordis.yml", rows)));
+}
+
+/// A config with the row `own`, an include that has `included` or else `initial`, and an overlay that disables `off`.
+fn layered(scene: &Scene) -> Live {
+    let row = |name| scene.row(name, &[], json!({}));
+    let include = json!({"name": "cordis:include", "config": {"path": "more.yml", "initial": [row("initial")]}});
+    scene.write("more.yml", listing(scene, "included"));
+    let overlay = scene.write("overlay.yml", json!([{"id": "row-off", "disabled": true}]));
+    Live::settled(
+        cordis_mcp::builder().config(scene.configure([row("own"), row("off"), include])).patch(overlay).watch(),
+    )
+}
+
+#[test]
+fn a_file_that_is_empty_or_gone_for_a_moment_changes_nothing() {
+    let scene = Scene::new();
+    let live = layered(&scene);
+    let pids = || [live.pid("own"), live.pid("included")];
+    let before = pids();
+    for name in ["cordis.yml", "overlay.yml", "more.yml"] {
+        let text = fs::read_to_string(scene.path(name)).unwrap();
+        fs::remove_file(scene.path(name)).unwrap();
+        mentions(live.wait(live.reload()).unwrap_err().to_string(), name);
+        scene.write(name, "");
+        eventually("the watcher has refused it", || {
+            live.refused_edit().is_some_and(|fault| fault.at.file.ends_with(name) && fault.message.contains("empty"))
+        });
+        mentions(live.wait(live.reload()).unwrap_err().to_string(), "write []");
+        scene.write(name, text);
+        eventually("it is accepted again", || live.refused_edit().is_none());
+    }
+    assert_eq!(pids(), before);
+    assert!(scene.journal("off", "start").is_empty() && scene.journal("initial", "start").is_empty());
+    scene.write("overlay.yml", "[]");
+    live.until_listed("mcp__off__pid");
+}
+
+#[test]
+fn an_include_that_stays_away_gives_way_to_its_initial_rows() {
+    let scene = Scene::new();
+    let live = layered(&scene);
+    fs::remove_file(scene.path("more.yml")).unwrap();
+    live.until_listed("mcp__initial__pid");
+    eventually("the file's row is gone", || !live.has_tool("mcp__included__pid"));
+}
+
+#[test]
+fn a_file_that_was_empty_from_the_start_holds_up_no_edit() {
+    let scene = Scene::new();
+    let live =
+        Live::settled(cordis_mcp::builder().config(scene.configure([])).patch(scene.write("none.yml", "")).watch());
+    follows(&scene, &live, |_, rows| drop(scene.write("cordis.yml", rows)));
+}
+
+#[test]
+fn relative_paths_count_from_the_given_folder_and_are_shown_as_named() {
+    let scene = Scene::new();
+    let environment = Environment::new(scene.path("work"), [("NAME", "given")]);
+    scene.write("work/cordis.yml", "- {name: 'cordis:include', config: {path: !!js process.env.NAME + '.yml'}}");
+    scene.write("work/given.yml", "[]");
+    let live = Live::settled(cordis_mcp::builder().environment(environment).config("cordis.yml").watch());
+    follows(&scene, &live, |_, rows| drop(scene.write("work/given.yml", rows)));
+    scene.write("work/given.yml", "a: map");
+    assert_eq!(&*live.wait(live.reload()).unwrap_err().at.file, Path::new("given.yml"));
+}
+
+#[test]
+fn an_edit_that_met_a_lack_of_descriptors_is_applied_afterwards() {
+    let scene = Scene::new();
+    scene.write("cordis.yml", listing(&scene, "a"));
+    // The command hides its limits from other processes of its user, so its descriptors are used up by clients.
+    let limited = ["-c", r#"ulimit -n 64; exec "$0" "$@""#, env!("CARGO_BIN_EXE_cordis-mcp")];
+    let serve = ["serve", "-c", "cordis.yml", "--http", "127.0.0.1:0"];
+    let log = fs::File::create(scene.path("serve.log")).unwrap();
+    let _host = Running::spawn(scene.program("sh".as_ref(), &[&limited[..], &serve].concat()).stderr(log));
+    let line = logged(&scene, "http://");
+    let address = line.split("http://").nth(1).unwrap().split('/').next().unwrap();
+    eventually("the first row runs", || !scene.journal("a", "start").is_empty());
+    let clients: Vec<_> = (0..80).map(|_| TcpStream::connect(address).unwrap()).collect();
+    scene.write("cordis.yml", listing(&scene, "b"));
+    logged(&scene, "trying again");
+    drop(clients);
+    eventually("the edit is applied", || !scene.journal("b", "start").is_empty());
+    scene.write("cordis.yml", listing(&scene, "c"));
+    eventually("the next edit is too", || !scene.journal("c", "start").is_empty());
 }

@@ -1,0 +1,185 @@
+use std::hash::BuildHasher;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use cordis_config::{
+    Composer, ConfigError, Entry, Evaluator, Location, Node, Sources, Spec, Value, mask_by_name, to_yaml,
+};
+use cordis_os::Environment;
+use foldhash::quality::FixedState;
+use host_abi::Inspection;
+
+use super::mask::{mask_as_config, mask_everywhere};
+use super::row::{Claim, Recipe, Row};
+use super::settings::settings;
+use crate::library::{Bundled, Library, LibraryFiles, Settings};
+use crate::text::conceal;
+
+/// Loads one config, again and again.
+pub(crate) struct Loader {
+    pub(crate) environment: Environment,
+    pub(crate) config: Option<PathBuf>,
+    /// Whether a missing config is an empty one. That ends once it has been seen: an editor may be in mid-save.
+    pub(crate) optional: bool,
+    pub(crate) patches: Vec<PathBuf>,
+    pub(crate) bundled: Vec<Bundled>,
+    /// What the last load looked at, whether it succeeded or not.
+    pub(crate) sources: Sources,
+    files: LibraryFiles,
+}
+
+impl Default for Loader {
+    fn default() -> Self {
+        Self {
+            environment: Environment::of_process(),
+            config: None,
+            optional: false,
+            patches: Vec::new(),
+            bundled: Vec::new(),
+            sources: Sources::default(),
+            files: LibraryFiles::default(),
+        }
+    }
+}
+
+impl Loader {
+    /// Fails for a fault of a whole file. The faults of rows are in the rows.
+    pub(crate) fn load(&mut self) -> Result<Vec<Row>, ConfigError> {
+        let mut evaluator = Evaluator::new(self.environment.clone());
+        let specs = self.compose(&mut evaluator)?;
+        // A group runs nothing, so it is listed only to show its fault.
+        let listed = specs.into_iter().filter(|spec| !spec.is_group || spec.fault.is_some());
+        Ok(listed.map(|spec| self.resolve(spec, &mut evaluator)).collect())
+    }
+
+    /// The composed rows as YAML without their secrets, and how many values in it were masked.
+    pub(crate) fn dump(&mut self) -> Result<(String, usize), ConfigError> {
+        let mut specs = self.compose(&mut Evaluator::new(self.environment.clone()))?;
+        let mut masked = 0;
+        for Spec { entry, is_group, .. } in &mut specs {
+            let library = match self.library(entry) {
+                // Only the plugin knows all of its secrets, so the dump has to wait until it can be loaded.
+                Err(fault) if fault.is_temporary() => return Err(fault),
+                outcome => outcome.ok(),
+            };
+            if let (Some(library), Some(config)) = (&library, entry.member_mut("config")) {
+                masked += mask_as_config(&mut config.node, library);
+            }
+            // A misspelt name, a slip in the indentation or an include that is off can put our secrets anywhere.
+            let is_irregular = (library.is_none() && !*is_group) || entry.check().is_err();
+            if is_irregular && let Some(Ok(bundled)) = self.bundled.first().map(Bundled::load) {
+                masked += mask_everywhere(&mut entry.node, &bundled);
+            }
+            masked += mask_by_name(&mut entry.node);
+            // The dump may be saved in another folder.
+            if let (Some(path), Some(name)) = (entry.library_path(), entry.member_mut("name")) {
+                name.node.value = Value::Text(self.sources.absolute(&path).to_string_lossy().into());
+            }
+        }
+        Ok((to_yaml(&Spec::nest(specs)), masked))
+    }
+
+    fn compose(&mut self, evaluator: &mut Evaluator) -> Result<Vec<Spec>, ConfigError> {
+        self.sources.begin_load(self.environment.folder());
+        // All are watched, even if the load ends at the first.
+        for path in self.config.iter().chain(&self.patches) {
+            self.sources.note(path);
+        }
+        self.optional &= self.config.as_ref().is_some_and(|path| self.sources.is_missing(path));
+        let config = if self.optional { None } else { self.config.as_deref() };
+        let synonyms: Vec<_> = self.bundled.iter().map(|bundled| &bundled.names[..]).collect();
+        Composer::new(&mut self.sources, evaluator, &synonyms).compose(config, &self.patches)
+    }
+
+    fn resolve(&mut self, spec: Spec, evaluator: &mut Evaluator) -> Row {
+        let Spec { entry, ancestors, handle, disabled, inject, fault, is_group } = spec;
+        let mut inspection = Inspection::default();
+        let recipe = (!disabled).then(|| -> Result<_, ConfigError> {
+            let inspected = self.inspect(&entry, evaluator, &mut inspection);
+            let (library, settings) = fault.map_or(inspected, Err)?;
+            let field = inspection.call_timeout_field.take().unwrap_or_else(|| "its time limit".into());
+            Ok(Arc::new(Recipe { library, settings, inject, call_timeout: inspection.call_timeout.zip(Some(field)) }))
+        });
+        let field = inspection.namespace_field.unwrap_or_else(|| "config".into());
+        let claim = inspection.namespace.map(|namespace| Claim {
+            namespace,
+            at: locate(&entry, std::slice::from_ref(&field)),
+            rest: digest_without(&entry, &field),
+            field,
+        });
+        let mut row = Row {
+            given_id: entry.id().map(Into::into),
+            name: entry.name().into(),
+            label: inspection.label,
+            ancestors,
+            covers: (is_group || entry.is_include()).then_some(handle),
+            claim,
+            essential: inspection.essential,
+            recipe: None,
+        };
+        row.recipe = recipe.map(|recipe| recipe.map_err(|fault| fault.in_row(row.id())));
+        row
+    }
+
+    /// Leaves in `inspection` what the plugin could tell, even of a faulty row.
+    fn inspect(
+        &mut self,
+        entry: &Entry,
+        evaluator: &mut Evaluator,
+        inspection: &mut Inspection,
+    ) -> Result<(Library, Settings), ConfigError> {
+        let library = self.library(entry)?;
+        let mut failed_expression = None;
+        let settings = settings(entry.node.get("config"), |source, at, path| {
+            evaluator.value(source, at).unwrap_or_else(|error| {
+                failed_expression.get_or_insert_with(|| error.in_field(at, &field_name(path)));
+                None
+            })
+        });
+        *inspection = library.inspect(&settings).map_err(|why| entry.fault("config", why))?;
+        inspection.secrets.iter().for_each(|secret| conceal(secret));
+        if let Some(fault) = failed_expression {
+            // Made anew, so that the secrets that have only just become known are masked in it.
+            return Err(ConfigError::new(&fault.at, &fault.message).temporary_if(fault.is_temporary()));
+        }
+        if let Some(fault) = inspection.fault.take() {
+            let message = format!("{}: {}", field_name(&fault.path), fault.message);
+            return Err(ConfigError::new(&locate(entry, &fault.path), message));
+        }
+        Ok((library, settings))
+    }
+
+    fn library(&mut self, entry: &Entry) -> Result<Library, ConfigError> {
+        let name = entry.name();
+        let bundled = self.bundled.iter().find(|bundled| bundled.names.iter().any(|known| known == name));
+        let loaded = if let Some(bundled) = bundled {
+            bundled.load()
+        } else if let Some(path) = entry.library_path() {
+            self.files.load(&self.sources.absolute(&path), self.sources.note(&path))
+        } else {
+            let names = self.bundled.iter().filter_map(|bundled| bundled.names.first());
+            let known: String = names.map(|name| format!("{name} or ")).collect();
+            return Err(entry.fault("name", format!("unknown plugin {name}; use {known}the path of a plugin library")));
+        };
+        loaded.map_err(|error| {
+            entry
+                .fault("name", format!("{name} {error}"))
+                .temporary_if(cordis_os::describes_shortage(&error.to_string()))
+        })
+    }
+}
+
+/// The place of a field of the row's config, or of what is nearest to it.
+fn locate(entry: &Entry, path: &[String]) -> Location {
+    entry.member("config").map_or(&entry.node.at, |config| config.node.locate(path, &config.at)).clone()
+}
+
+/// A digest of the row's config without one field. The order of the fields makes no difference.
+fn digest_without(entry: &Entry, field: &str) -> u64 {
+    let others = entry.node.get("config").into_iter().flat_map(Node::members).filter(|member| member.key != field);
+    others.fold(0, |digest, member| digest ^ FixedState::default().hash_one(member))
+}
+
+fn field_name(path: &[String]) -> String {
+    path.iter().fold("config".into(), |name, step| format!("{name}.{step}"))
+}

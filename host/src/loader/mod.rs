@@ -1,0 +1,9 @@
+//! Reads the config and has each row's plugin inspect it. Starts nothing.
+
+mod load;
+mod mask;
+pub(crate) mod row;
+mod settings;
+
+pub(crate) use self::load::Loader;
+pub(crate) use self::row::{Recipe, Row};
