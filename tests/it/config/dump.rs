@@ -93,7 +93,7 @@ fn what_only_resembles_a_secret_stays() {
     let scene = Scene::new();
     let mut row = scene.row(
         "a",
-        &["--no-auth", "/srv/data", "http://host:80/@me", "run --token $T"],
+        &["--no-auth", "/srv/data", "http://host/@me", "run --token $T"],
         json!({"env": {"PWD": "/srv"}}),
     );
     row["id"] = "auth:files".into();
