@@ -164,7 +164,7 @@ impl Loader {
         loaded.map_err(|error| {
             entry
                 .fault("name", format!("{name} {error}"))
-                .temporary_if(cordis_os::describes_shortage(&error.to_string()))
+                .temporary_if(error.is_shortage())
         })
     }
 }

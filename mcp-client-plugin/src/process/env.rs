@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use cordis_os::Environment;
-use cordis_secrets::credentials::{is_secret_variable, url_passwords};
+use cordis_secrets::credentials::{is_secret_variable, passwords_in};
 
 /// The host's variables that are no credentials, and then the row's own.
 pub fn for_child(host: &Environment, own: &BTreeMap<String, String>) -> BTreeMap<OsString, OsString> {
@@ -25,7 +25,7 @@ fn is_inherited(upper_name: &str, value: &str) -> bool {
         return false;
     }
     let mut has_password = false;
-    for password in url_passwords(value) {
+    for password in passwords_in(value) {
         host_abi::conceal(password);
         has_password = true;
     }

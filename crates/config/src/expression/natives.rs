@@ -1,7 +1,7 @@
 //! The Rust functions that the scripts in `js/` call. Expressions cannot reach them directly.
 
 use cordis_os::Environment;
-use cordis_os::files::is_executable;
+use cordis_os::files::find_executable;
 use rquickjs::prelude::Func;
 use rquickjs::{Ctx, Object};
 // `quirks` is the URL API as browsers and Node define it.
@@ -19,9 +19,8 @@ pub(super) fn natives<'js>(context: &Ctx<'js>, environment: Environment) -> rqui
 
 /// Links are not resolved, because version managers tell by the name of the link which program is meant.
 fn find_node(environment: &Environment) -> Option<String> {
-    let folders = std::env::split_paths(environment.var("PATH")?);
-    let mut candidates = folders.map(|folder| environment.folder().join(folder).join("node"));
-    candidates.find(|file| is_executable(file))?.to_str().map(Into::into)
+    let node = find_executable("node", environment.var("PATH")?, environment.folder())?;
+    environment.folder().join(node).to_str().map(Into::into)
 }
 
 fn parse_url(input: String, base: Option<String>) -> Option<String> {
