@@ -3,7 +3,7 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use mcp_wire::{Clue, Field, Kind, Message, Payload, clue_in_head, encode, id_in_tail, json, request_id_in_head};
+use mcp_wire::{Field, Kind, Message, MessageStart, Payload, encode, id_in_tail, json, request_id_in_head};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -71,23 +71,23 @@ fn check_salvage(text: &str, whole: &Value, cut: usize) {
     encode::result(&mut own, id.unwrap_or("null"), &["{}"]);
     let own = Message::parse(own).unwrap().numeric_id();
     let (head, tail) = text.as_bytes().split_at(cut % text.len());
-    match clue_in_head(head) {
-        Clue::Response(id) => assert_eq!(Some(id), own),
-        Clue::Unrelated => assert!(whole.get("method").is_some()),
-        Clue::Open | Clue::Noise => {}
+    match MessageStart::of(head) {
+        MessageStart::Response(id) => assert_eq!(Some(id), own),
+        MessageStart::NoResponse => assert!(whole.get("method").is_some() || !head.contains(&b'{')),
+        MessageStart::Undecided => {}
     }
     assert!(request_id_in_head(head).is_none_or(|id| tree(Some(&id)) == whole["id"]));
     assert!(id_in_tail(tail).is_none_or(|id| Some(id) == own), "a foreign id in the tail");
 }
 
 fuzz_target!(|bytes: &[u8]| {
-    let _ = (clue_in_head(bytes), request_id_in_head(bytes), id_in_tail(bytes));
+    let _ = (MessageStart::of(bytes), request_id_in_head(bytes), id_in_tail(bytes));
     for outcome in Payload::new(bytes.into()) {
         match outcome {
             Ok(message) => check_parts(&message),
             Err(unreadable) => {
-                assert!(unreadable.answers().is_none() || unreadable.text.contains("\"id\""));
-                unreadable.glued().iter().for_each(|glued| check_parts(&glued.message));
+                assert!(unreadable.response_id().is_none() || unreadable.text.contains("\"id\""));
+                assert!(!(unreadable.is_broken_response() && unreadable.is_json));
             }
         }
     }

@@ -37,7 +37,6 @@ mod reloader;
 mod request;
 mod rows;
 mod status;
-mod sys;
 mod watch;
 
 pub use cordis_os::Environment;

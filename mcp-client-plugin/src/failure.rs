@@ -1,17 +1,17 @@
-//! Why a request or a connection has failed.
+//! The errors of requests and connections.
 
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use host_abi::HttpError;
-use mcp_wire::RpcError;
+use mcp_wire::{RpcError, json};
 
 use crate::excerpt::long_excerpt;
 
 /// The longest `Retry-After` that is obeyed, so that a wrong clock or number cannot keep a row down for good.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Why a request, or a connection, came to nothing.
+/// Why a request or a connection has failed.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Failure {
     /// The server answered with an error.
@@ -26,13 +26,12 @@ pub enum Failure {
     #[error("{0}")]
     LoginNeeded(Box<LoginNeeded>),
     #[error(transparent)]
-    Http(#[from] HttpError),
+    Http(HttpError),
     /// The process or the stream is gone, or never was there.
     #[error("{0}")]
     Lost(String),
     /// The host itself lacks something, such as descriptors or memory. The server is not to blame.
     #[error("{0}")]
-    #[allow(dead_code)]
     Local(String),
     /// The server broke the protocol or a limit.
     #[error("{0}")]
@@ -57,9 +56,11 @@ pub struct LoginNeeded {
 
 /// The message and the data, in which many servers put the cause.
 fn explanation(error: &RpcError) -> String {
-    let data = error.data_json().map(|data| mcp_wire::json::unquote(data).unwrap_or(data.into()).into_owned());
-    let data = data.filter(|data| !["", "{}", "[]"].contains(&data.as_str()) && !error.message.contains(data));
-    [&error.message].into_iter().chain(&data).map(|text| long_excerpt(text)).collect::<Vec<_>>().join(": ")
+    let message = long_excerpt(&error.message);
+    let Some(data) = error.data_json() else { return message };
+    let data = json::unquote(data).unwrap_or(data.into());
+    let adds_nothing = matches!(&*data, "{}" | "[]") || error.message.contains(&*data);
+    if adds_nothing { message } else { format!("{message}: {}", long_excerpt(&data)) }
 }
 
 impl Failure {
@@ -81,7 +82,6 @@ impl Failure {
     }
 
     /// How long from now the server has asked us to wait, by `Retry-After` in seconds or as a date.
-    #[allow(dead_code)]
     pub fn retry_after(&self) -> Option<Duration> {
         let Self::Status(refusal) = self else { return None };
         let value = refusal.retry_after.as_deref()?;
@@ -93,7 +93,6 @@ impl Failure {
     }
 
     /// Whether no answer came from the MCP server itself: the connection failed, or a proxy answered in its place.
-    #[allow(dead_code)]
     pub fn is_transport(&self) -> bool {
         match self {
             Self::Http(_) | Self::Lost(_) => true,
@@ -106,11 +105,25 @@ impl Failure {
         }
     }
 
-    pub fn mentions_the_session(&self) -> bool {
+    pub fn has_code(&self, code: i64) -> bool {
+        self.rpc().is_some_and(|error| error.code == code)
+    }
+
+    /// Whether the server objects to the request itself, as opposed to the credentials or the load, or was not reached.
+    pub fn is_about_the_request(&self) -> bool {
         match self {
-            Self::Status(refusal) | Self::SessionRefused(refusal) => mentions_the_session(&refusal.detail),
-            Self::Rpc(error) => mentions_the_session(&error.message),
+            Self::Status(refusal) => !matches!(refusal.status, 401 | 407 | 429 | 502..=504),
+            Self::Rpc(_) | Self::Invalid(_) => true,
             _ => false,
+        }
+    }
+
+    /// The server's own words; empty if it has said none.
+    pub fn detail(&self) -> &str {
+        match self {
+            Self::Status(refusal) | Self::SessionRefused(refusal) => &refusal.detail,
+            Self::Rpc(error) => &error.message,
+            _ => "",
         }
     }
 
@@ -119,9 +132,11 @@ impl Failure {
     }
 }
 
-fn mentions_the_session(detail: &str) -> bool {
-    let detail = detail.to_ascii_lowercase();
-    detail.contains("session") || detail.contains("initializ")
+impl From<HttpError> for Failure {
+    fn from(error: HttpError) -> Self {
+        let cause = error.to_string();
+        if cordis_os::describes_shortage(&cause) { Self::Local(cause) } else { Self::Http(error) }
+    }
 }
 
 /// An HTTP response that is no success.
@@ -139,18 +154,6 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// Whether the server has plainly turned the request away unread, as it does not know the session.
-    pub fn denies_the_session(&self) -> bool {
-        // A body of another shape may be the tool's own.
-        let is_of_the_transport = self.error.is_some() && !self.is_answer;
-        let names_it = mentions_the_session(&self.detail);
-        match self.status {
-            404 | 410 => is_of_the_transport || !self.is_answer && (self.detail.is_empty() || names_it),
-            400..429 => is_of_the_transport && names_it,
-            _ => false,
-        }
-    }
-
     /// The status and the detail, without advice.
     pub fn summary(&self) -> String {
         let reason = http::StatusCode::from_u16(self.status).ok().and_then(|status| status.canonical_reason());

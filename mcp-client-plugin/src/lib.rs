@@ -7,6 +7,7 @@ mod config;
 mod environment;
 mod excerpt;
 mod failure;
+mod fairness;
 mod inbox;
 mod login;
 mod naming;

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use mcp_wire::protocol::MODERN;
+use mcp_wire::protocol::{MODERN, method};
 use mcp_wire::{Message, json};
 use url::Url;
 
@@ -20,6 +20,11 @@ pub struct NegotiatedSession {
 impl NegotiatedSession {
     pub fn is_modern(&self) -> bool {
         self.version == Some(MODERN)
+    }
+
+    /// The request that asks for a sign of life. The modern era has no `ping`.
+    pub fn ping_method(&self) -> &'static str {
+        if self.is_modern() { method::DISCOVER } else { method::PING }
     }
 }
 

@@ -71,6 +71,7 @@ struct Layout {
     has_result: bool,
     has_protocol: bool,
     has_foreign_key: bool,
+    has_log_level: bool,
     fields: [Range<usize>; Field::COUNT],
 }
 
@@ -81,6 +82,7 @@ enum Part {
     Error,
     Params,
     Result,
+    LogLevel,
     Other,
 }
 
@@ -95,6 +97,7 @@ impl Layout {
             "error" => Part::Error,
             "params" => Part::Params,
             "result" => Part::Result,
+            "level" | "levelname" | "severity" => Part::LogLevel,
             _ => Part::Other,
         };
         let mut cursor = Cursor::new(text);
@@ -117,6 +120,7 @@ impl Layout {
             match part {
                 Part::Protocol => layout.has_protocol = true,
                 Part::Other => layout.has_foreign_key = true,
+                Part::LogLevel => layout.has_log_level = true,
                 Part::Id => {
                     layout.has_null_id = span.is_empty();
                     layout.id = span;
@@ -134,7 +138,7 @@ impl Layout {
 
     fn kind(&self, text: &str) -> Option<Kind> {
         // A line of a structured log can have an `id`, a `result` or a `method` too.
-        if self.has_foreign_key && !self.has_protocol {
+        if (self.has_foreign_key || self.has_log_level) && !self.has_protocol {
             None
         } else if text[self.method.clone()].starts_with('"') {
             Some(if self.id.is_empty() { Kind::Notification } else { Kind::Request })
@@ -194,8 +198,19 @@ impl Message {
         self.0.kind
     }
 
-    pub(crate) fn names_its_protocol(&self) -> bool {
+    /// The whole message.
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// Whether it has the member `jsonrpc`.
+    pub fn names_its_protocol(&self) -> bool {
         self.0.layout.has_protocol
+    }
+
+    /// Whether it has a log level beside the members of JSON-RPC, as a line of a structured log does.
+    pub fn has_log_level(&self) -> bool {
+        self.0.layout.has_log_level
     }
 
     /// The id as JSON.

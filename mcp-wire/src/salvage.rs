@@ -1,17 +1,35 @@
 //! Finds the id in a message that cannot be parsed, because it is broken or too large, so that its call can fail at
 //! once instead of timing out.
 
-/// What the start of a message gives away.
+/// What the start of a server's message says about the request that it answers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Clue {
-    /// It has this id, and no method so far.
+pub enum MessageStart {
+    /// It has this id, and a result or an error.
     Response(u64),
-    /// It has a method, so it answers nothing.
-    Unrelated,
-    /// It is an object that has shown neither.
-    Open,
-    /// It is not an object.
-    Noise,
+    /// It is an object that has shown neither a method nor that.
+    Undecided,
+    /// It has a method, or is not an object.
+    NoResponse,
+}
+
+impl MessageStart {
+    /// Reads the first bytes of a message.
+    pub fn of(head: &[u8]) -> Self {
+        if !head.trim_ascii_start().starts_with(b"{") || has_member(head, b"\"method\"") {
+            return Self::NoResponse;
+        }
+        let id = top_level_strings(head).find_map(|member| numeric(id_at(member)?.0));
+        id.filter(|_| has_outcome(head)).map_or(Self::Undecided, Self::Response)
+    }
+}
+
+/// Whether the start of an object has a `result` or an `error`.
+pub(crate) fn has_outcome(head: &[u8]) -> bool {
+    has_member(head, b"\"result\"") || has_member(head, b"\"error\"")
+}
+
+fn has_member(head: &[u8], quoted_key: &[u8]) -> bool {
+    top_level_strings(head).any(|member| value_of(member, quoted_key).is_some())
 }
 
 /// Each string at the top level of what may be a broken or cut-off object, with all that follows it.
@@ -39,17 +57,6 @@ fn top_level_strings(head: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// What the start of a server's message says about the request that it answers.
-pub fn clue_in_head(head: &[u8]) -> Clue {
-    if !head.trim_ascii_start().starts_with(b"{") {
-        return Clue::Noise;
-    }
-    if top_level_strings(head).any(|member| value_of(member, b"\"method\"").is_some()) {
-        return Clue::Unrelated;
-    }
-    top_level_strings(head).find_map(|member| numeric(id_at(member)?.0)).map_or(Clue::Open, Clue::Response)
-}
-
 /// The id in the start of a client's message, as JSON.
 pub fn request_id_in_head(head: &[u8]) -> Option<String> {
     let id = top_level_strings(head).find_map(id_at)?.0;
@@ -64,7 +71,7 @@ pub fn id_in_tail(tail: &[u8]) -> Option<u64> {
     let (id, rest) = id_at(member)?;
     // One closing brace after it means that it belongs to the outermost object.
     let rest = rest.trim_ascii_end().strip_suffix(b"}")?;
-    (!rest.iter().any(|byte| b"{}[]".contains(byte))).then(|| numeric(id))?
+    if rest.iter().any(|byte| b"{}[]".contains(byte)) { None } else { numeric(id) }
 }
 
 pub(crate) fn numeric(id: &str) -> Option<u64> {

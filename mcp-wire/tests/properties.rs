@@ -153,23 +153,16 @@ fn only_plain_primitive_properties_may_be_mirrored() {
 }
 
 #[test]
-fn messages_are_found_among_stray_output_and_doubted_behind_a_label() {
-    let unreadable = |line: String| Message::parse(line.into()).unwrap_err();
-    let response = r#"{"result":{"a":{"jsonrpc":"2.0","id":1,"result":{}}},"jsonrpc":"2.0","id":7}"#;
-    let check = |line: &str, expected: &[(Option<u64>, bool)]| {
-        let glued = unreadable(line.replace('@', response)).glued();
-        let found: Vec<_> = glued.iter().map(|glued| (glued.message.numeric_id(), glued.may_be_quoted)).collect();
-        assert_eq!(found, expected, "{line}");
+fn a_broken_response_is_told_from_a_log_that_quotes_one() {
+    let broken_id = |line: &str| {
+        let unreadable = Message::parse(line.into()).unwrap_err();
+        unreadable.response_id().filter(|_| unreadable.is_broken_response())
     };
-    for line in ["working...@", "loading... @", "\x1b[0m@\x1b[0m", r#"{"method":"GET"}@"#, "@done", " @\0"] {
-        check(line, &[(Some(7), false)]);
+    assert_eq!(broken_id(r#"{"id":7,"result":{"a":NaN}}"#), Some(7));
+    assert_eq!(broken_id(r#"{"result":{"a":NaN},"jsonrpc":"2.0","id":7}"#), Some(7));
+    for log in ["sent: @", "@ was sent", r#"{"id":7,"sent":@}"#, r#"{"id":7,"took":NaN,"sent":@}"#] {
+        assert_eq!(broken_id(&log.replace('@', r#"{"jsonrpc":"2.0","id":7,"result":{}}"#)), None, "{log}");
     }
-    check(r#"@ {"jsonrpc":"2.0","method":"m"}@"#, &[(Some(7), false), (None, false), (Some(7), false)]);
-    check("sent: @", &[(Some(7), true)]);
-    check(r#"{"level":"debug","sent":@}"#, &[]);
-    assert_eq!(unreadable(r#"b"}]},"jsonrpc":"2.0","id":7}"#.into()).answers(), Some(7));
-    assert_eq!(unreadable(r#"{"id":7,"result":{"a":NaN}}"#.into()).answers(), Some(7));
-    assert_eq!(unreadable(format!("sent: {response}")).answers(), None);
 }
 
 #[test]

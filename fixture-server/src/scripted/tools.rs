@@ -137,7 +137,7 @@ impl Server {
     }
 }
 
-/// Reports one step of progress if asked to, and answers with `text` after `ms`.
+/// Reports one step of progress if asked to, and after `ms` answers with `text`, or with a text of `bytes`.
 fn sleep(id: Value, params: Value) {
     std::thread::spawn(move || {
         if let Some(token) = params["_meta"].get("progressToken") {
@@ -146,6 +146,9 @@ fn sleep(id: Value, params: Value) {
             );
         }
         std::thread::sleep(Duration::from_millis(params["arguments"]["ms"].as_u64().unwrap_or(0)));
-        respond(&id, text(params["arguments"]["text"].as_str().unwrap_or("slept")));
+        match params["arguments"]["bytes"].as_u64() {
+            Some(bytes) => respond(&id, text("x".repeat(bytes as usize))),
+            None => respond(&id, text(params["arguments"]["text"].as_str().unwrap_or("slept"))),
+        }
     });
 }

@@ -4,6 +4,7 @@ pub(crate) mod http;
 mod pipe;
 mod runtime;
 mod schema;
+mod timer;
 mod tls;
 
 use abi_stable::sabi_trait::TD_Opaque;

@@ -6,11 +6,10 @@ use std::task::{Context, Poll, ready};
 use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{RResult, RSlice, RSliceMut};
 use async_ffi::{FfiContext, FfiPoll};
+use cordis_os::streams::{PIPES_ARE_EDGE_TRIGGERED, widen_pipe};
 use host_abi::raw;
 use rustix::io::Errno;
 use tokio::io::unix::AsyncFd;
-
-use crate::sys;
 
 /// What a pipe holds unless it is widened.
 const USUAL_CAPACITY: usize = 64 << 10;
@@ -38,11 +37,11 @@ impl Pipe {
             match rustix::io::read(readiness.get_inner(), &mut *buffer) {
                 Ok((filled, spare)) => {
                     // A short read has emptied the pipe, and new data will raise a new edge: that saves a system call.
-                    if !filled.is_empty() && !spare.is_empty() && sys::EDGE_TRIGGERED {
+                    if !filled.is_empty() && !spare.is_empty() && PIPES_ARE_EDGE_TRIGGERED {
                         readiness.clear_ready();
                     }
                     let filled = filled.len();
-                    return Poll::Ready(Ok(self.moved(filled)));
+                    return Poll::Ready(Ok(self.note_transfer(filled)));
                 }
                 Err(Errno::AGAIN) => readiness.clear_ready(),
                 Err(Errno::INTR) => {}
@@ -55,7 +54,7 @@ impl Pipe {
         loop {
             let mut readiness = ready!(self.descriptor.poll_write_ready(context))?;
             match rustix::io::write(readiness.get_inner(), bytes) {
-                Ok(written) => return Poll::Ready(Ok(self.moved(written))),
+                Ok(written) => return Poll::Ready(Ok(self.note_transfer(written))),
                 Err(Errno::AGAIN) => readiness.clear_ready(),
                 Err(Errno::INTR) => {}
                 Err(error) => return Poll::Ready(Err(error.into())),
@@ -64,15 +63,16 @@ impl Pipe {
     }
 
     /// Widens only the pipes that need it, as the system limits each user's total.
-    fn moved(&mut self, bytes: usize) -> usize {
+    fn note_transfer(&mut self, bytes: usize) -> usize {
         if bytes >= USUAL_CAPACITY / 2 && !std::mem::replace(&mut self.widened, true) {
-            sys::widen_pipe(self.descriptor.as_fd());
+            widen_pipe(self.descriptor.as_fd());
         }
         bytes
     }
 }
 
-fn across<T>(
+/// Runs a poll for a plugin. An error crosses the ABI as its `errno`.
+fn poll_across_abi<T>(
     context: &mut FfiContext<'_>,
     poll: impl FnOnce(&mut Context<'_>) -> Poll<io::Result<T>>,
 ) -> FfiPoll<RResult<T, i32>> {
@@ -86,14 +86,14 @@ impl raw::PipeApi for Pipe {
         context: &mut FfiContext<'_>,
         buffer: RSliceMut<'_, MaybeUninit<u8>>,
     ) -> FfiPoll<RResult<usize, i32>> {
-        across(context, |context| self.read(context, buffer.into_mut_slice()))
+        poll_across_abi(context, |context| self.read(context, buffer.into_mut_slice()))
     }
 
     fn poll_write(&mut self, context: &mut FfiContext<'_>, bytes: RSlice<'_, u8>) -> FfiPoll<RResult<usize, i32>> {
-        across(context, |context| self.write(context, &bytes))
+        poll_across_abi(context, |context| self.write(context, &bytes))
     }
 
     fn poll_readable(&mut self, context: &mut FfiContext<'_>) -> FfiPoll<RResult<(), i32>> {
-        across(context, |context| self.descriptor.poll_read_ready(context).map_ok(drop))
+        poll_across_abi(context, |context| self.descriptor.poll_read_ready(context).map_ok(drop))
     }
 }

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use super::{http, pipe, schema};
+use super::{http, pipe, schema, timer};
 
 /// What all rows of a host share.
 pub(crate) struct Lender {
@@ -97,8 +97,7 @@ impl raw::RuntimeApi for Lent {
     }
 
     fn sleep(&self, duration: RDuration) -> FfiFuture<()> {
-        let _context = self.lender.handle.enter();
-        FfiFuture::new(tokio::time::sleep(duration.into()))
+        FfiFuture::new(timer::sleep(self.lender.handle.clone(), duration.into()))
     }
 
     fn now(&self) -> RDuration {

@@ -27,7 +27,6 @@ pub struct Settings {
     pub target: Target,
     pub call_timeout: Duration,
     pub startup_timeout: Duration,
-    #[allow(dead_code)]
     pub close_timeout: Duration,
     pub fail_on_startup_error: bool,
     pub reconnect: Reconnect,

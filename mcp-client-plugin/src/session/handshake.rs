@@ -12,27 +12,27 @@ use mcp_wire::protocol::{self, LEGACY, MODERN, meta, method};
 use mcp_wire::{Message, RpcError, encode, json};
 use serde_json::{Value, json};
 
-use super::{FAREWELL_TIMEOUT, Request, Session};
+use super::{Request, Session};
 use crate::config::Protocol;
 use crate::excerpt::excerpt;
 use crate::failure::Failure;
 use crate::negotiated::{NegotiatedSession, Offers};
+use crate::quirks::handshake::{may_ignore_for_initialized, refuses_the_revision};
 
 /// How long a process that has just refused `initialize`, without saying what it wants, gets to answer the probe.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long the deletion of a session that cannot be used may hold up the next attempt.
+const DELETE_TIMEOUT: Duration = Duration::from_millis(1500);
 
-fn offers_in(result: &Message) -> Result<Offers, Failure> {
-    if is_own_gateway(result) {
+/// Fails if this process is a gateway, and the result comes from itself or from a gateway that it serves.
+fn refuse_own_gateway(session: &Session, result: &Message) -> Result<(), Failure> {
+    let environment = crate::environment::of(&session.runtime);
+    let gateways = environment.text(protocol::GATEWAYS_VARIABLE).unwrap_or_default();
+    let is_gateway = gateways.ends_with(&format!("-{}", std::process::id()));
+    if is_gateway && gateways.split(',').any(|gateway| result.body().contains(&json::quote(gateway))) {
         return Err(Failure::Invalid("the server is this very gateway; remove its row".into()));
     }
-    Ok(Offers::in_result(result))
-}
-
-/// Whether this process is a gateway, and the answer comes from itself or from one that it serves.
-fn is_own_gateway(result: &Message) -> bool {
-    let gateways = std::env::var(protocol::GATEWAYS_VARIABLE).unwrap_or_default();
-    gateways.ends_with(&format!("-{}", std::process::id()))
-        && gateways.split(',').any(|gateway| result.body().contains(&json::quote(gateway)))
+    Ok(())
 }
 
 fn client_info() -> Value {
@@ -40,6 +40,8 @@ fn client_info() -> Value {
 }
 
 /// Forms only. Roots in particular would make some servers drop the folders that they were configured with.
+///
+/// An empty `elicitation` means forms in every revision, and the Java SDK up to 0.17 refuses any member in it.
 fn capabilities() -> Value {
     json!({"elicitation": {}})
 }
@@ -54,10 +56,10 @@ pub fn modern_metadata() -> &'static str {
 }
 
 pub async fn negotiate(session: &Session) -> Result<NegotiatedSession, Failure> {
-    find_terms(session).await.map(|terms| NegotiatedSession { is_established: true, ..terms })
+    find_revision(session).await.map(|negotiated| NegotiatedSession { is_established: true, ..negotiated })
 }
 
-async fn find_terms(session: &Session) -> Result<NegotiatedSession, Failure> {
+async fn find_revision(session: &Session) -> Result<NegotiatedSession, Failure> {
     let protocol = session.settings.protocol;
     if protocol == Protocol::Modern {
         return discover(session).await.map_err(|failure| match failure {
@@ -66,29 +68,31 @@ async fn find_terms(session: &Session) -> Result<NegotiatedSession, Failure> {
         });
     }
     let refusal = match initialize(session, LEGACY[0]).await {
-        Err(refusal) if is_about_the_request(&refusal) => refusal,
+        Err(refusal) if refusal.is_about_the_request() => refusal,
         outcome => return outcome,
     };
     let supported = supported_versions(&refusal);
-    let lists = |known: &&str| supported.iter().any(|version| version == known);
-    if protocol == Protocol::Auto && lists(&MODERN) {
+    let is_supported = |ours: &str| supported.iter().any(|version| version == ours);
+    if protocol == Protocol::Auto && is_supported(MODERN) {
         return discover(session).await;
     }
     if !supported.is_empty() {
-        let older = LEGACY.into_iter().find(lists);
-        return initialize(session, older.ok_or_else(|| no_common_version(&supported.join(", ")))?).await;
+        let common = LEGACY.into_iter().find(|ours| is_supported(ours));
+        return initialize(session, common.ok_or_else(|| no_common_version(&supported.join(", ")))?).await;
     }
-    // A server should answer a revision that it does not know with one that it does, but some refuse it instead.
-    for older in LEGACY[1..].iter().filter(|_| objects_to_version(&refusal)) {
-        match initialize(session, older).await {
-            Err(again) if objects_to_version(&again) => {}
-            outcome => return outcome,
+    if refuses_the_revision(&refusal) {
+        for older in &LEGACY[1..] {
+            match initialize(session, older).await {
+                Err(again) if refuses_the_revision(&again) => {}
+                outcome => return outcome,
+            }
         }
     }
     if protocol == Protocol::Auto {
         let limit = if session.pid().is_some() { PROBE_TIMEOUT } else { session.settings.startup_timeout };
         match session.runtime.timeout(limit, discover(session)).await {
-            Ok(outcome) if outcome.as_ref().err().is_none_or(says_more) => return outcome,
+            Ok(Ok(negotiated)) => return Ok(negotiated),
+            Ok(Err(failure)) if explains_more(&failure) => return Err(failure),
             // If the server is no modern one either, what it said first is the cause.
             _ => {}
         }
@@ -96,23 +100,11 @@ async fn find_terms(session: &Session) -> Result<NegotiatedSession, Failure> {
     Err(refusal)
 }
 
-fn objects_to_version(failure: &Failure) -> bool {
-    let is_refusal = !matches!(failure, Failure::Invalid(_)) && is_about_the_request(failure);
-    is_refusal && failure.to_string().to_ascii_lowercase().contains("version")
-}
-
-fn says_more(failure: &Failure) -> bool {
+/// Whether the failure of the probe tells the user more than the refusal of `initialize` has.
+fn explains_more(failure: &Failure) -> bool {
     !supported_versions(failure).is_empty()
         || matches!(failure, Failure::LoginNeeded(_))
         || failure.status() == Some(401)
-}
-
-/// As opposed to the credentials, the load or the way to the server.
-fn is_about_the_request(failure: &Failure) -> bool {
-    match failure {
-        Failure::Status(refusal) => !matches!(refusal.status, 401 | 407 | 429 | 502..=504),
-        other => matches!(other, Failure::Rpc(_) | Failure::Invalid(_)),
-    }
 }
 
 fn supported_versions(failure: &Failure) -> Vec<String> {
@@ -135,7 +127,7 @@ async fn initialize(session: &Session, proposed: &str) -> Result<NegotiatedSessi
     let outcome = shake_hands(session, proposed, &opening).await;
     session.opening.lock().take();
     if outcome.is_err() {
-        let _ = session.runtime.timeout(FAREWELL_TIMEOUT, session.link.end_session(&opening)).await;
+        let _ = session.runtime.timeout(DELETE_TIMEOUT, session.link.end_session(&opening)).await;
     }
     outcome
 }
@@ -150,49 +142,48 @@ async fn shake_hands(
     let request =
         Request { method: method::INITIALIZE, members: &[json::inside_braces(&params)], ..Request::default() };
     let result = session.attempt(opening, request).await?;
-    let version =
-        json::members(result.body(), ["protocolVersion"])[0].and_then(json::unquote).unwrap_or("(none)".into());
-    // The SDKs still accept this draft, which differs from the first revision in nothing that we use.
-    let version = protocol::legacy(if version == "2024-10-07" { "2024-11-05" } else { &version })
-        .ok_or_else(|| no_common_version(&version))?;
-    let terms = NegotiatedSession {
+    let [version] = json::members(result.body(), ["protocolVersion"]);
+    let version = version.and_then(json::unquote).unwrap_or("(none)".into());
+    let version = protocol::legacy(&version).ok_or_else(|| no_common_version(&version))?;
+    refuse_own_gateway(session, &result)?;
+    let negotiated = NegotiatedSession {
         version: Some(version),
         id: opening.id.clone(),
-        offers: offers_in(&result)?,
+        offers: Offers::in_result(&result),
         is_established: false,
     };
-    match session.tell(&terms, method::INITIALIZED, &|out| encode::notification(out, method::INITIALIZED, &[])).await {
-        // If the server minds, the first request will show it.
-        Err(refusal) if is_about_the_request(&refusal) => {
-            tracing::debug!("{}: {refusal}", session.settings.server_name)
+    let encode = |out: &mut Vec<u8>| encode::notification(out, method::INITIALIZED, &[]);
+    match session.send_one_way(&negotiated, method::INITIALIZED, &encode).await {
+        Err(refusal) if may_ignore_for_initialized(&refusal) => {
+            tracing::debug!("{}: {refusal}", session.settings.server_name);
         }
-        told => told?,
+        sent => sent?,
     }
-    Ok(terms)
+    Ok(negotiated)
 }
 
 async fn discover(session: &Session) -> Result<NegotiatedSession, Failure> {
     let opening = Arc::new(NegotiatedSession { version: Some(MODERN), ..NegotiatedSession::default() });
     let ask = || session.attempt(&opening, Request { method: method::DISCOVER, ..Request::default() });
-    let is_version_error =
-        |failure: &Failure| failure.rpc().is_some_and(|error| error.code == RpcError::UNSUPPORTED_VERSION);
     let result = match ask().await {
-        // The specification says to try again with a version from the list, and ours is on it.
-        Err(refusal)
-            if is_version_error(&refusal) && supported_versions(&refusal).iter().any(|version| version == MODERN) =>
-        {
+        Err(refusal) if refusal.has_code(RpcError::UNSUPPORTED_VERSION) => {
+            let supported = supported_versions(&refusal);
+            if supported.is_empty() {
+                return Err(refusal);
+            }
+            if !supported.iter().any(|version| version == MODERN) {
+                return Err(no_common_version(&supported.join(", ")));
+            }
+            // The specification says to try again with a version from the list, and ours is on it.
             ask().await?
-        }
-        Err(refusal) if is_version_error(&refusal) && !supported_versions(&refusal).is_empty() => {
-            return Err(no_common_version(&supported_versions(&refusal).join(", ")));
         }
         outcome => outcome?,
     };
-    let offers = match json::members(result.body(), ["supportedVersions"]) {
-        [Some(versions)] if !versions.contains(MODERN) => return Err(no_common_version(versions)),
-        [Some(_)] => offers_in(&result)?,
-        // It took a modern request but has told us nothing, so asking for tools is the way to find out.
-        [None] => Offers { tools: true, ..Offers::default() },
-    };
-    Ok(NegotiatedSession { version: Some(MODERN), offers, ..NegotiatedSession::default() })
+    if let [Some(versions)] = json::members(result.body(), ["supportedVersions"])
+        && !versions.contains(MODERN)
+    {
+        return Err(no_common_version(versions));
+    }
+    refuse_own_gateway(session, &result)?;
+    Ok(NegotiatedSession { version: Some(MODERN), offers: Offers::in_result(&result), ..NegotiatedSession::default() })
 }

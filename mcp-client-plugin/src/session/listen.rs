@@ -1,4 +1,4 @@
-//! Keeps open the way by which a server announces changes: a subscription, or a legacy session's GET stream.
+//! Keeps open the channel on which a server announces changes: a subscription, or a legacy session's GET stream.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,37 +6,47 @@ use std::time::Duration;
 use mcp_wire::protocol::method;
 use mcp_wire::{EventParser, RpcError};
 
-use super::{NegotiatedSession, Request, Session};
+use super::renewal::Probe;
+use super::{Request, Session};
 use crate::backoff::Backoff;
 use crate::failure::Failure;
+use crate::negotiated::NegotiatedSession;
+use crate::quirks;
 use crate::transport::{Link, Streamable};
 
-const REOPENING: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
-/// How long the first fetch waits for the way to be open. If it opens later, the tools are fetched again.
-const HEAD_START: Duration = Duration::from_millis(200);
+const FIRST_REOPENING_DELAY: Duration = Duration::from_millis(500);
+const REOPENING: Backoff = Backoff::new(FIRST_REOPENING_DELAY, Duration::from_secs(30));
+/// How long the first fetch of the tools waits for the channel. If it opens later, they are fetched again.
+const OPENING_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub async fn start(session: &Arc<Session>) {
-    let terms = session.negotiated();
+    let negotiated = session.negotiated();
     let mut opened = session.inbox.tools_changed.subscribe();
-    // Also with nothing to listen to now, as renewed terms may differ.
-    session.spawn(follow_terms);
-    let has_way =
-        if terms.is_modern() { terms.offers.tool_changes } else { matches!(session.link, Link::Streamable(_)) };
-    if has_way {
-        let _ = session.runtime.timeout(HEAD_START, opened.changed()).await;
+    // The task runs even if there is no channel now, as a renewed session may have one.
+    session.spawn(listen_across_renewals);
+    let has_channel = match session.link {
+        _ if negotiated.is_modern() => negotiated.offers.tool_changes,
+        Link::Streamable(_) => true,
+        _ => false,
+    };
+    if has_channel {
+        let _ = session.runtime.timeout(OPENING_TIMEOUT, opened.changed()).await;
     }
 }
 
-async fn follow_terms(session: Arc<Session>) {
-    // One backoff for all terms, or else a server that drops a session with its stream would be hammered.
-    let (mut renewals, mut backoff) = (session.terms.subscribe(), REOPENING);
+async fn listen_across_renewals(session: Arc<Session>) {
+    let mut renewals = session.negotiated.subscribe();
+    // All sessions share one backoff, or a server that drops each session with its stream would get no rest.
+    let mut backoff = REOPENING;
     loop {
-        let terms = Arc::clone(&renewals.borrow_and_update());
+        let negotiated = Arc::clone(&renewals.borrow_and_update());
         let listen = async {
-            match &session.link {
-                _ if terms.is_modern() && terms.offers.tool_changes => subscribe(&session, &terms, &mut backoff).await,
-                Link::Streamable(http) if !terms.is_modern() => stream(&session, http, &terms, &mut backoff).await,
-                _ => {}
+            if negotiated.is_modern() {
+                if negotiated.offers.tool_changes {
+                    subscribe(&session, &negotiated, &mut backoff).await;
+                }
+            } else if let Link::Streamable(http) = &session.link {
+                read_stream(&session, http, &negotiated, &mut backoff).await;
             }
             std::future::pending().await
         };
@@ -48,7 +58,7 @@ async fn follow_terms(session: Arc<Session>) {
 }
 
 /// Returns if the server offers no subscription.
-async fn subscribe(session: &Session, terms: &Arc<NegotiatedSession>, backoff: &mut Backoff) {
+async fn subscribe(session: &Session, negotiated: &Arc<NegotiatedSession>, backoff: &mut Backoff) {
     let request = Request {
         method: method::LISTEN,
         members: &[r#""notifications":{"toolsListChanged":true}"#],
@@ -56,59 +66,65 @@ async fn subscribe(session: &Session, terms: &Arc<NegotiatedSession>, backoff: &
     };
     loop {
         let began = session.runtime.now();
-        let failure = session.attempt(terms, request).await.err();
-        if failure.as_ref().and_then(Failure::rpc).is_some_and(|error| error.code == RpcError::METHOD_NOT_FOUND) {
+        let failure = session.attempt(negotiated, request).await.err();
+        if failure.as_ref().is_some_and(|failure| failure.has_code(RpcError::METHOD_NOT_FOUND)) {
             return session.inbox.tools_changed.send_replace(());
         }
-        let delay = backoff.after(session.runtime.now() - began);
+        let asked = failure.as_ref().and_then(Failure::retry_after).unwrap_or_default();
+        let delay = backoff.after(session.runtime.now() - began).max(asked);
         tracing::debug!("{}: the subscription has ended; renewing it in {delay:?}", session.settings.server_name);
         session.runtime.sleep(delay).await;
     }
 }
 
 /// Returns if the server offers no stream to this session.
-async fn stream(session: &Session, http: &Streamable, terms: &Arc<NegotiatedSession>, backoff: &mut Backoff) {
-    let (mut parser, mut is_first, mut has_opened) =
-        (EventParser::new(session.settings.max_message_bytes), true, false);
+async fn read_stream(session: &Session, http: &Streamable, negotiated: &Arc<NegotiatedSession>, backoff: &mut Backoff) {
+    let new_parser = || EventParser::new(session.settings.max_message_bytes);
+    let mut parser = new_parser();
+    let mut is_first_attempt = true;
+    let mut has_worked = false;
     loop {
         let began = session.runtime.now();
-        let opened = http.open_stream(terms, parser.last_id()).await;
-        // What was announced while no stream was open is lost.
-        if std::mem::take(&mut is_first) || opened.is_ok() && terms.offers.tool_changes {
+        let opened = http.open_stream(negotiated, parser.last_id()).await;
+        let is_open = opened.is_ok();
+        let retry_after = opened.as_ref().err().and_then(Failure::retry_after);
+        // The first signal ends the wait in `start`. Later ones make up for what was announced between two streams.
+        if is_first_attempt || (is_open && negotiated.offers.tool_changes) {
             session.inbox.tools_changed.send_replace(());
         }
-        let was_open = opened.is_ok();
+        is_first_attempt = false;
         match opened {
             Ok(response) => {
-                has_opened = true;
-                if let Err(Failure::TooLarge(_)) = http.read_own_stream(response, &mut parser).await {
-                    parser = EventParser::new(session.settings.max_message_bytes);
+                has_worked = true;
+                if let Err(Failure::TooLarge(_)) = http.read_session_stream(response, &mut parser).await {
+                    parser = new_parser();
                 }
             }
-            // A server without a GET route says 404 too, so only a stream that worked before tells of a lost session.
-            Err(failure)
-                if has_opened && terms.may_be_behind(&failure) && session.refusal_of_probe(terms).await.is_some() =>
-            {
-                drop(session.renew(terms).await)
+            // A server without a GET route says 404 too, so only a stream that has worked tells of a lost session.
+            Err(failure) if has_worked && is_forgotten(session, negotiated, &failure).await => {
+                let _ = session.renew(negotiated).await;
             }
-            Err(failure) if is_final(&failure) && parser.last_id().is_some() => {
-                parser = EventParser::new(session.settings.max_message_bytes)
-            }
-            // A stream that has worked may have met a proxy in a bad moment.
-            Err(failure) if is_final(&failure) && (!has_opened || failure.status() == Some(405)) => return,
+            // The server may only be unable to resume, so the next attempt starts afresh.
+            Err(failure) if denies_the_stream(&failure) && parser.last_id().is_some() => parser = new_parser(),
+            // A stream that has worked is given up only for a 405, as any other refusal may be a proxy's.
+            Err(failure) if denies_the_stream(&failure) && (!has_worked || failure.status() == Some(405)) => return,
             Err(_) => {}
         }
-        let delay = backoff.after(session.runtime.now() - began);
-        // A server that paces its clients is polled at its pace, as long as that is no faster than our first delay.
-        let asked = parser
-            .retry()
-            .filter(|_| was_open && parser.last_id().is_some())
-            .map(|asked| asked.max(REOPENING.clone().after(Duration::ZERO)));
-        session.runtime.sleep(asked.unwrap_or(delay.max(parser.retry().unwrap_or_default()))).await;
+        let own_delay = backoff.after(session.runtime.now() - began);
+        let delay = match parser.retry() {
+            // A server that ends resumable streams on purpose is polled at the pace that it asks for.
+            Some(asked) if is_open && parser.last_id().is_some() => asked.max(FIRST_REOPENING_DELAY),
+            asked => own_delay.max(retry_after.or(asked).unwrap_or_default()),
+        };
+        session.runtime.sleep(delay).await;
     }
 }
 
-fn is_final(failure: &Failure) -> bool {
-    matches!(failure, Failure::Invalid(_))
-        || failure.status().is_some_and(|status| matches!(status, 400 | 404 | 405 | 406 | 410 | 501))
+async fn is_forgotten(session: &Session, negotiated: &Arc<NegotiatedSession>, failure: &Failure) -> bool {
+    quirks::sessions::may_be_forgotten(negotiated, failure)
+        && matches!(session.probe(negotiated).await, Probe::Refused(_))
+}
+
+fn denies_the_stream(failure: &Failure) -> bool {
+    matches!(failure, Failure::Invalid(_)) || failure.status().is_some_and(quirks::streams::lacks_session_stream)
 }

@@ -2,10 +2,10 @@
 
 mod handshake;
 mod listen;
+mod open_request;
 mod questions;
 mod renewal;
 
-use std::any::Any;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -13,25 +13,21 @@ use host_abi::{Caller, Runtime, Task};
 use mcp_wire::protocol::method;
 use mcp_wire::{Message, encode};
 use parking_lot::Mutex;
-use tokio::sync::{RwLock, oneshot, watch};
+use tokio::sync::{RwLock, SetOnce, watch};
 
+use self::open_request::OpenRequest;
+pub use self::open_request::Reservation;
+use self::questions::Round;
 use crate::config::Settings;
 use crate::failure::Failure;
-use crate::inbox::{Answer, Inbox};
+use crate::inbox::Inbox;
 use crate::negotiated::NegotiatedSession;
 use crate::oauth::Keeper;
+use crate::quirks;
 use crate::transport::{Link, Outgoing};
 
-/// The limit on a message that nobody waits for: a cancellation, an answer, the end of a session.
-const ERRAND_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long closing waits for such messages.
-const FAREWELL_TIMEOUT: Duration = Duration::from_millis(1500);
-
-/// How long a cancelled request's [`Reservation`] is kept while the server does not answer it.
-const CANCELLED_ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// Something that must live for as long as the server may be running a request, such as its place under a limit.
-pub type Reservation = Arc<dyn Any + Send + Sync>;
+/// The limit on sending a message that has no answer: a cancellation, or a response of ours.
+const ONE_WAY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A request, apart from its id and metadata.
 #[derive(Clone, Copy, Default)]
@@ -53,12 +49,15 @@ pub struct Session {
     pub inbox: Arc<Inbox>,
     pub runtime: Runtime,
     link: Link,
-    terms: watch::Sender<Arc<NegotiatedSession>>,
-    /// Those of a handshake that is under way, which may have opened a session already.
+    negotiated: watch::Sender<Arc<NegotiatedSession>>,
+    /// A handshake that is under way, which may have opened a session already.
     opening: Mutex<Option<Arc<NegotiatedSession>>>,
-    renewal: Arc<tokio::sync::Mutex<renewal::LastFailure>>,
-    /// Held for reading by each errand, so that closing can wait for them all.
-    errands: Arc<RwLock<()>>,
+    /// Locked while a new session is being opened.
+    renewal: Arc<tokio::sync::Mutex<Option<renewal::FailedRenewal>>>,
+    /// Held for reading by each cancellation that is being posted, so that closing can wait for them all.
+    cancellations: Arc<RwLock<()>>,
+    /// Set once closing is over, and a process has exited.
+    ended: SetOnce<()>,
     tasks: Mutex<Vec<Task>>,
     this: Weak<Self>,
 }
@@ -70,7 +69,7 @@ impl Session {
         runtime: &Runtime,
         keeper: Option<Arc<Keeper>>,
     ) -> Result<Arc<Self>, Failure> {
-        let (inbox, asked) = Inbox::new(settings, runtime);
+        let (inbox, asked) = Inbox::new(&settings.server_name, runtime);
         let inbox = Arc::new(inbox);
         let link = Link::open(settings, runtime, &inbox, keeper)?;
         let session = Arc::new_cyclic(|this| Self {
@@ -78,10 +77,11 @@ impl Session {
             inbox,
             runtime: runtime.clone(),
             link,
-            terms: watch::Sender::default(),
+            negotiated: watch::Sender::default(),
             opening: Mutex::default(),
             renewal: Arc::default(),
-            errands: Arc::default(),
+            cancellations: Arc::default(),
+            ended: SetOnce::new(),
             tasks: Mutex::default(),
             this: this.clone(),
         });
@@ -95,20 +95,20 @@ impl Session {
         self.tasks.lock().push(task);
     }
 
-    /// Agrees on terms, and starts to listen for changes.
+    /// Makes the handshake, and starts to listen for changes.
     pub async fn connect(self: &Arc<Self>) -> Result<(), Failure> {
         self.link.connect().await?;
-        self.terms.send_replace(Arc::new(handshake::negotiate(self).await?));
+        self.negotiated.send_replace(Arc::new(handshake::negotiate(self).await?));
         listen::start(self).await;
         Ok(())
     }
 
     pub fn negotiated(&self) -> Arc<NegotiatedSession> {
-        Arc::clone(&self.terms.borrow())
+        Arc::clone(&self.negotiated.borrow())
     }
 
-    /// The terms under which the server has last heard from us.
-    fn latest_terms(&self) -> Arc<NegotiatedSession> {
+    /// The session in which the server has last heard from us.
+    fn latest_negotiated(&self) -> Arc<NegotiatedSession> {
         self.opening.lock().clone().unwrap_or_else(|| self.negotiated())
     }
 
@@ -118,7 +118,7 @@ impl Session {
 
     /// Whether tools' `x-mcp-header` annotations apply.
     pub fn mirrors_parameters(&self) -> bool {
-        matches!(self.link, Link::Streamable(_)) && self.terms.borrow().is_modern()
+        matches!(self.link, Link::Streamable(_)) && self.negotiated.borrow().is_modern()
     }
 
     /// What the server has written to standard error lately, as the end of a sentence.
@@ -128,42 +128,59 @@ impl Session {
 
     /// Sends a request and waits for its result. Dropping the future cancels it.
     pub async fn request(&self, request: Request<'_>) -> Result<Message, Failure> {
-        let terms = self.negotiated();
-        match self.attempt(&terms, request).await {
-            Err(failure) if matches!(self.link, Link::Streamable(_)) && terms.may_be_behind(&failure) => {
-                Box::pin(self.recover(&terms, request, failure)).await
+        match self.round_trip(request).await? {
+            Round::Complete(result) => Ok(result),
+            Round::InputRequired(_) => {
+                Err(Failure::Invalid(format!("the server requires input for {}, which takes none", request.method)))
             }
-            Err(need @ Failure::LoginNeeded(_)) if request.method != method::LIST_TOOLS => {
-                // A fetch shows the supervisor whether the whole row needs the login, or only this tool.
-                self.inbox.tools_changed.send_replace(());
-                Err(need)
-            }
-            answer => answer,
         }
     }
 
     /// Asks the server for a sign of life. The caller sets the time limit.
-    #[allow(dead_code)]
     pub async fn ping(&self) -> Result<(), Failure> {
-        let method = if self.negotiated().is_modern() { method::DISCOVER } else { method::PING };
-        self.request(Request { method, ..Request::default() }).await.map(drop)
+        self.request(Request { method: self.negotiated().ping_method(), ..Request::default() }).await.map(drop)
     }
 
-    async fn attempt(&self, terms: &Arc<NegotiatedSession>, request: Request<'_>) -> Result<Message, Failure> {
+    /// Sends a request, and once more in a new session if the server has refused it for a forgotten one.
+    async fn round_trip(&self, request: Request<'_>) -> Result<Round, Failure> {
+        let negotiated = self.negotiated();
+        let failure = match self.attempt(&negotiated, request).await {
+            Ok(result) => return Round::of(result, &negotiated),
+            Err(failure) => failure,
+        };
+        if matches!(self.link, Link::Streamable(_)) && quirks::sessions::may_be_forgotten(&negotiated, &failure) {
+            // Boxed, so that this rare case does not enlarge the future of every call.
+            return Box::pin(async {
+                let renewed = self.recover(&negotiated, failure).await?;
+                Round::of(self.attempt(&renewed, request).await?, &renewed)
+            })
+            .await;
+        }
+        if matches!(failure, Failure::LoginNeeded(_)) && request.method != method::LIST_TOOLS {
+            // A fetch shows the supervisor whether the whole row needs the login, or only this tool.
+            self.inbox.tools_changed.send_replace(());
+        }
+        Err(failure)
+    }
+
+    /// Sends a request once, and waits for the answer.
+    async fn attempt(&self, negotiated: &Arc<NegotiatedSession>, request: Request<'_>) -> Result<Message, Failure> {
         self.link.ready().await?;
         let (id, answered) = self.inbox.expect(request.method, request.caller)?;
         let mut open = OpenRequest {
             session: self,
-            terms,
+            negotiated,
             id,
-            answered: Some(answered),
-            reservation: request.reservation,
+            answered: None,
             is_cancellable: !matches!(request.method, method::INITIALIZE | method::DISCOVER),
+            reservation: request.reservation,
+            reader: None,
         };
+        let answered = open.answered.insert(answered);
         let encode = |out: &mut Vec<u8>| {
             let mut digits = itoa::Buffer::new();
             let token = request.caller.is_some_and(Caller::wants_progress).then(|| digits.format(id));
-            encode::request(out, id, request.method, &params(request.members, terms.is_modern(), token));
+            encode::request(out, id, request.method, &params(request.members, negotiated.is_modern(), token));
         };
         let outgoing = Outgoing {
             id: Some(id),
@@ -172,49 +189,81 @@ impl Session {
             mirrored: request.mirrored,
             encode: &encode,
         };
-        let answered = open.answered.as_mut().expect("it was set above");
-        // Over HTTP, sending lasts until the response has been read. Unless the answer may come by another stream,
-        // waiting for it as well would only make this task wake itself.
-        let answer = tokio::select! {
-            biased;
-            sent = self.link.send(terms, outgoing) => {
-                sent.inspect_err(|_| open.is_cancellable = false)?;
-                answered.await
+        let answer = if request.reservation.is_some() && self.link.cancels_beside_the_response(negotiated) {
+            open.reader = Some(self.send_in_background(negotiated, id, outgoing)?);
+            answered.await
+        } else {
+            // Over HTTP, sending lasts until the response has been read. Unless the answer may come by another stream,
+            // waiting for it as well would only make this task wake itself.
+            tokio::select! {
+                biased;
+                sent = self.link.send(negotiated, outgoing) => {
+                    sent.inspect_err(|_| open.is_cancellable = false)?;
+                    answered.await
+                }
+                answer = &mut *answered, if self.link.has_session_stream() => answer,
             }
-            answer = &mut *answered, if self.link.has_own_stream() => answer,
         };
         open.answered = None;
         answer.unwrap_or_else(|_| Err(Failure::closed()))
     }
 
-    /// Sends a notification or a response.
-    async fn tell(
+    /// Sends a legacy request in a task of its own, which can go on reading the response after a cancellation.
+    fn send_in_background(
         &self,
-        terms: &NegotiatedSession,
+        negotiated: &Arc<NegotiatedSession>,
+        id: u64,
+        outgoing: Outgoing<'_>,
+    ) -> Result<Task, Failure> {
+        let session = self.this.upgrade().ok_or_else(Failure::closed)?;
+        let negotiated = Arc::clone(negotiated);
+        let method = outgoing.method;
+        let body = outgoing.body();
+        Ok(self.runtime.spawn(async move {
+            let encode = |out: &mut Vec<u8>| out.extend_from_slice(&body);
+            let outgoing = Outgoing { id: Some(id), method, subject: None, mirrored: &[], encode: &encode };
+            if let Err(failure) = session.link.send(&negotiated, outgoing).await {
+                session.inbox.settle(id, Err(failure));
+            }
+        }))
+    }
+
+    /// Sends a notification, or with an empty `method` a response.
+    async fn send_one_way(
+        &self,
+        negotiated: &NegotiatedSession,
         method: &'static str,
         encode: &(dyn Fn(&mut Vec<u8>) + Sync),
     ) -> Result<(), Failure> {
-        self.link.send(terms, Outgoing { id: None, method, subject: None, mirrored: &[], encode }).await
+        if !method.is_empty() {
+            self.inbox.note_notification();
+        }
+        self.link.send(negotiated, Outgoing { id: None, method, subject: None, mirrored: &[], encode }).await
     }
 
-    fn cancel(&self, terms: &Arc<NegotiatedSession>, id: u64) {
+    /// Tells the server that nobody waits for a request any more.
+    fn cancel(&self, negotiated: &Arc<NegotiatedSession>, id: u64) {
         let encode = move |out: &mut Vec<u8>| {
             encode::notification(out, method::CANCELLED, &[r#"{"requestId":"#, itoa::Buffer::new().format(id), "}"])
         };
-        match (&self.link, self.this.upgrade(), Arc::clone(&self.errands).try_read_owned()) {
-            (Link::Stdio(stdio), ..) => stdio.outbox.push(encode),
-            // There, closing the response has said it already.
-            (Link::Streamable(_), ..) if terms.is_modern() => {}
-            (_, Some(session), Ok(errand)) => {
-                let terms = Arc::clone(terms);
-                let tell = async move {
-                    let _ =
-                        session.runtime.timeout(ERRAND_TIMEOUT, session.tell(&terms, method::CANCELLED, &encode)).await;
-                    drop(errand);
-                };
-                self.runtime.spawn(tell).detach();
+        match &self.link {
+            Link::Stdio(stdio) => {
+                self.inbox.note_notification();
+                stdio.outbox.push(encode);
             }
-            _ => {}
+            // Closing the response has already told a modern server.
+            Link::Streamable(_) if negotiated.is_modern() => {}
+            Link::Streamable(_) | Link::Sse(_) => {
+                let Some(session) = self.this.upgrade() else { return };
+                let Ok(under_way) = Arc::clone(&self.cancellations).try_read_owned() else { return };
+                let negotiated = Arc::clone(negotiated);
+                let post = async move {
+                    let sent = session.send_one_way(&negotiated, method::CANCELLED, &encode);
+                    let _ = session.runtime.timeout(ONE_WAY_TIMEOUT, sent).await;
+                    drop(under_way);
+                };
+                self.runtime.spawn(post).detach();
+            }
         }
     }
 
@@ -222,47 +271,14 @@ impl Session {
     pub async fn close(&self) {
         self.inbox.close(Failure::closed());
         self.tasks.lock().clear();
-        let farewell = async {
-            drop(self.errands.write().await);
-            self.link.end_session(&self.latest_terms()).await;
+        let limit = self.settings.close_timeout;
+        let end_session = async {
+            let _ = self.runtime.timeout(limit / 4, self.cancellations.write()).await;
+            self.link.end_session(&self.latest_negotiated()).await;
         };
-        let _ = self.runtime.timeout(FAREWELL_TIMEOUT, farewell).await;
+        let _ = self.runtime.timeout(limit, end_session).await;
         self.link.close().await;
-    }
-}
-
-/// Withdraws a request that is given up before its answer has come.
-struct OpenRequest<'a> {
-    session: &'a Session,
-    terms: &'a Arc<NegotiatedSession>,
-    id: u64,
-    /// `None` once the answer has been taken.
-    answered: Option<oneshot::Receiver<Answer>>,
-    reservation: Option<&'a Reservation>,
-    is_cancellable: bool,
-}
-
-impl Drop for OpenRequest<'_> {
-    fn drop(&mut self) {
-        let Some(answered) = self.answered.take() else { return };
-        let (session, id) = (self.session, self.id);
-        let is_running = session.inbox.abandon(id) && self.is_cancellable;
-        if is_running {
-            session.cancel(self.terms, id);
-        }
-        match self.reservation {
-            Some(reservation) if is_running => {
-                let reservation = Arc::clone(reservation);
-                let (runtime, inbox) = (session.runtime.clone(), Arc::clone(&session.inbox));
-                let keep_reservation = async move {
-                    let _ = runtime.timeout(CANCELLED_ANSWER_TIMEOUT, answered).await;
-                    inbox.forget(id);
-                    drop(reservation);
-                };
-                session.runtime.spawn(keep_reservation).detach();
-            }
-            _ => session.inbox.forget(id),
-        }
+        let _ = self.ended.set(());
     }
 }
 
@@ -274,11 +290,9 @@ fn params<'a>(members: &[&'a str], is_modern: bool, progress_token: Option<&'a s
     if is_modern || progress_token.is_some() {
         pieces.extend([if members.is_empty() { "" } else { "," }, r#""_meta":{"#]);
         pieces.extend(is_modern.then(handshake::modern_metadata));
-        pieces.extend(
-            progress_token
-                .into_iter()
-                .flat_map(|token| [if is_modern { "," } else { "" }, r#""progressToken":"#, token]),
-        );
+        if let Some(token) = progress_token {
+            pieces.extend([if is_modern { "," } else { "" }, r#""progressToken":"#, token]);
+        }
         pieces.push("}");
     }
     pieces.push("}");

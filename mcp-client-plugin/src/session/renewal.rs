@@ -1,101 +1,120 @@
-//! Agrees on new terms when an HTTP server has forgotten ours, and decides whether a request may be sent again.
+//! Opens a new session when an HTTP server has forgotten ours, and decides whether a request may be sent again.
+//!
+//! A request is sent again only on proof that it did not run. The specification's 404 is such proof. Any other error
+//! might come from the tool itself, so we first probe with harmless requests: the old session must refuse them just as
+//! it refused the request, and the new session must answer them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcp_wire::RpcError;
 use mcp_wire::protocol::method;
-use mcp_wire::{Message, RpcError};
 use tokio::sync::OwnedMutexGuard;
 
-use super::{ERRAND_TIMEOUT, NegotiatedSession, Request, Session, handshake};
+use super::{Request, Session, handshake};
 use crate::failure::Failure;
+use crate::negotiated::NegotiatedSession;
+use crate::quirks::sessions::{may_be_forgotten, mentions_the_session, was_turned_away};
 
-/// When the last renewal failed, and why.
-pub type LastFailure = Option<(Duration, Failure)>;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
-impl NegotiatedSession {
-    /// The specification says 404 for a forgotten session, but servers say much else. And one without sessions may have
-    /// been replaced by one of the other era.
-    pub(super) fn may_be_behind(&self, failure: &Failure) -> bool {
-        let has_session = self.id.get().is_some();
-        match (failure, failure.status()) {
-            (Failure::SessionRefused(_), _) | (_, Some(400)) => true,
-            (_, Some(408 | 413 | 429)) => false,
-            (_, Some(401..=500)) => has_session,
-            _ => has_session && failure.mentions_the_session(),
-        }
-    }
+/// The last renewal that failed.
+pub struct FailedRenewal {
+    at: Duration,
+    failure: Failure,
 }
 
-/// A server that fails may have run the request first, unless it says that the session is the cause.
-fn is_turned_away_alike(request: &Failure, probe: &Failure) -> bool {
-    let kind = |failure: &Failure| (failure.status(), failure.rpc().map(|error| error.code));
-    let is_refusal = |failure: &Failure| matches!(failure.status(), Some(..500)) || failure.mentions_the_session();
-    kind(request) == kind(probe) && is_refusal(request) && is_refusal(probe)
+/// What harmless requests have shown about a session.
+pub enum Probe {
+    /// The server knows the session.
+    Answered,
+    /// The server has refused in a way that may mean that it does not know the session.
+    Refused(Failure),
+    /// The probe has timed out or failed in another way, which proves nothing.
+    Inconclusive,
 }
 
 impl Session {
-    /// Meets the failure of a request that may be about the terms.
+    /// Handles the failure of a request whose session may be forgotten. Returns the session in which to send it again,
+    /// or else the failure to report.
     pub(super) async fn recover(
         &self,
-        terms: &Arc<NegotiatedSession>,
-        request: Request<'_>,
+        old: &Arc<NegotiatedSession>,
         failure: Failure,
-    ) -> Result<Message, Failure> {
+    ) -> Result<Arc<NegotiatedSession>, Failure> {
         if matches!(failure, Failure::SessionRefused(_)) {
-            return self.attempt(&self.renew(terms).await?, request).await;
+            return self.renew(old).await;
         }
-        // The tool may have run, and be speaking of a session of its own.
-        let Some(refusal) = self.refusal_of_probe(terms).await else { return Err(failure) };
-        let renewed = self.renew(terms).await?;
-        // A server that refuses the new terms too may just be failing, and have run the request before it did.
-        if is_turned_away_alike(&failure, &refusal) && self.refusal_of_probe(&renewed).await.is_none() {
-            return self.attempt(&renewed, request).await;
+        let Probe::Refused(refusal) = self.probe(old).await else { return Err(failure) };
+        // Later requests need a new session, whatever becomes of this one.
+        let renewed = self.renew(old).await;
+        if !was_turned_away(&failure, &refusal) {
+            return Err(failure);
         }
-        Err(failure)
+        match renewed {
+            Ok(renewed) if matches!(self.probe(&renewed).await, Probe::Answered) => Ok(renewed),
+            Err(need @ Failure::LoginNeeded(_)) => Err(need),
+            // The server may be failing altogether, and have run the request before it did.
+            _ => Err(failure),
+        }
     }
 
-    /// How the server turns harmless requests away, if it no longer knows the terms.
-    pub(super) async fn refusal_of_probe(&self, terms: &Arc<NegotiatedSession>) -> Option<Failure> {
-        self.refusal_of(if terms.is_modern() { method::DISCOVER } else { method::PING }, terms).await?;
-        // Some servers lack that method, and refuse it as they do any failure. All that have tools can list them.
-        self.refusal_of(method::LIST_TOOLS, terms).await
+    pub(super) async fn probe(&self, negotiated: &Arc<NegotiatedSession>) -> Probe {
+        match self.probe_with(negotiated.ping_method(), negotiated).await {
+            // Some servers lack that method, and refuse it as they do any failure. All that have tools can list them.
+            Probe::Refused(_) => self.probe_with(method::LIST_TOOLS, negotiated).await,
+            outcome => outcome,
+        }
     }
 
-    async fn refusal_of(&self, method: &'static str, terms: &Arc<NegotiatedSession>) -> Option<Failure> {
-        let probe = self.attempt(terms, Request { method, ..Request::default() });
-        let failure = self.runtime.timeout(ERRAND_TIMEOUT, probe).await.ok()?.err()?;
-        let is_unknown = failure.rpc().is_some_and(|error| error.code == RpcError::METHOD_NOT_FOUND);
-        (terms.may_be_behind(&failure) && (!is_unknown || failure.mentions_the_session())).then_some(failure)
-    }
-
-    /// One attempt serves all the requests that the old terms were refused for, whether it succeeds or not.
-    pub(super) async fn renew(&self, refused: &Arc<NegotiatedSession>) -> Result<Arc<NegotiatedSession>, Failure> {
-        let asked_at = self.runtime.now();
-        let outcome = |last_failure: &LastFailure| match self.negotiated() {
-            terms if !Arc::ptr_eq(&terms, refused) => Some(Ok(terms)),
-            _ => last_failure.clone().filter(|(failed_at, _)| *failed_at >= asked_at).map(|(_, failure)| Err(failure)),
+    async fn probe_with(&self, method: &'static str, negotiated: &Arc<NegotiatedSession>) -> Probe {
+        let attempt = self.attempt(negotiated, Request { method, ..Request::default() });
+        let failure = match self.runtime.timeout(PROBE_TIMEOUT, attempt).await {
+            Ok(Ok(_)) => return Probe::Answered,
+            Ok(Err(failure)) => failure,
+            Err(_) => return Probe::Inconclusive,
         };
-        let turn = Arc::clone(&self.renewal).lock_owned().await;
-        if let Some(outcome) = outcome(&turn) {
+        if failure.has_code(RpcError::METHOD_NOT_FOUND) && !mentions_the_session(failure.detail()) {
+            Probe::Answered
+        } else if may_be_forgotten(negotiated, &failure) {
+            Probe::Refused(failure)
+        } else {
+            Probe::Inconclusive
+        }
+    }
+
+    /// Replaces a forgotten session. All requests that it was refused for share one attempt, and its outcome.
+    pub(super) async fn renew(&self, forgotten: &Arc<NegotiatedSession>) -> Result<Arc<NegotiatedSession>, Failure> {
+        let asked_at = self.runtime.now();
+        let outcome = |last_failed: &Option<FailedRenewal>| {
+            let current = self.negotiated();
+            match last_failed {
+                _ if !Arc::ptr_eq(&current, forgotten) => Some(Ok(current)),
+                Some(failed) if failed.at >= asked_at => Some(Err(failed.failure.clone())),
+                _ => None,
+            }
+        };
+        let lock = Arc::clone(&self.renewal).lock_owned().await;
+        if let Some(outcome) = outcome(&lock) {
             return outcome;
         }
-        // A task of its own, as the handshake may take longer than the call that has started it is allowed to.
-        self.runtime.spawn(self.this.upgrade().ok_or_else(Failure::closed)?.negotiate_anew(turn)).detach();
+        // The handshake gets a task of its own, as it may take longer than the call that needs it is allowed to.
+        let session = self.this.upgrade().ok_or_else(Failure::closed)?;
+        self.runtime.spawn(session.negotiate_again(lock)).detach();
         outcome(&*self.renewal.lock().await).unwrap_or_else(|| Err(Failure::closed()))
     }
 
-    async fn negotiate_anew(self: Arc<Self>, mut last_failure: OwnedMutexGuard<LastFailure>) {
+    async fn negotiate_again(self: Arc<Self>, mut last_failed: OwnedMutexGuard<Option<FailedRenewal>>) {
         tracing::info!("{}: the server has forgotten the session; opening a new one", self.settings.server_name);
         let limit = self.settings.startup_timeout;
         let negotiated = self.runtime.timeout(limit, handshake::negotiate(&self)).await;
         match negotiated.unwrap_or(Err(Failure::startup_timeout(limit))) {
-            Ok(terms) => {
-                self.terms.send_replace(Arc::new(terms));
-                // It may have been restarted with other tools.
+            Ok(negotiated) => {
+                self.negotiated.send_replace(Arc::new(negotiated));
+                // The server may have been restarted with other tools.
                 self.inbox.tools_changed.send_replace(());
             }
-            Err(failure) => *last_failure = Some((self.runtime.now(), failure)),
+            Err(failure) => *last_failed = Some(FailedRenewal { at: self.runtime.now(), failure }),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The ways to a server. Each sends what it is given, and puts what comes back into the connection's inbox.
+//! The transports. Each sends what it is given, and puts what comes back into the connection's inbox.
 
 mod bearer;
 mod cookies;
@@ -13,6 +13,7 @@ mod streamable;
 use std::sync::Arc;
 
 use host_abi::Runtime;
+use mcp_wire::protocol::method;
 
 use self::endpoint::Endpoint;
 use self::sse::Sse;
@@ -23,6 +24,19 @@ use crate::failure::Failure;
 use crate::inbox::Inbox;
 use crate::negotiated::NegotiatedSession;
 use crate::oauth::Keeper;
+
+const HARMLESS_METHODS: [&str; 10] = [
+    method::INITIALIZE,
+    method::INITIALIZED,
+    method::DISCOVER,
+    method::PING,
+    method::LISTEN,
+    method::CANCELLED,
+    method::LIST_TOOLS,
+    method::LIST_RESOURCES,
+    "resources/templates/list",
+    "prompts/list",
+];
 
 /// A message to send, and what HTTP needs to know of it.
 #[derive(Clone, Copy)]
@@ -37,17 +51,19 @@ pub struct Outgoing<'a> {
 }
 
 impl Outgoing<'_> {
+    /// Whether harm could come of the server running it twice. That is assumed of all but a few known methods.
     fn has_effects(&self) -> bool {
-        self.method == mcp_wire::protocol::method::CALL_TOOL
+        !HARMLESS_METHODS.contains(&self.method)
     }
 
-    fn body(&self) -> Vec<u8> {
+    pub fn body(&self) -> Vec<u8> {
         let mut body = Vec::new();
         (self.encode)(&mut body);
         body
     }
 }
 
+/// The transport of one connection.
 pub enum Link {
     Stdio(Stdio),
     Streamable(Streamable),
@@ -61,14 +77,17 @@ impl Link {
         inbox: &Arc<Inbox>,
         keeper: Option<Arc<Keeper>>,
     ) -> Result<Self, Failure> {
-        let (inbox, limit) = (Arc::clone(inbox), settings.max_message_bytes);
+        let inbox = Arc::clone(inbox);
+        let limit = settings.max_message_bytes;
         Ok(match &settings.target {
-            Target::Stdio(program) => {
-                let started = Stdio::start(program, runtime, inbox, limit);
-                Self::Stdio(
-                    started.map_err(|error| Failure::Lost(format!("cannot start `{}`: {error}", program.command)))?,
-                )
-            }
+            Target::Stdio(program) => match Stdio::start(program, settings, runtime, inbox) {
+                Ok(stdio) => Self::Stdio(stdio),
+                Err(error) => {
+                    let cause = format!("cannot start `{}`: {error}", program.command);
+                    let is_local = cordis_os::is_resource_shortage(&error) || cordis_os::describes_shortage(&cause);
+                    return Err(if is_local { Failure::Local(cause) } else { Failure::Lost(cause) });
+                }
+            },
             Target::StreamableHttp(remote) => {
                 Self::Streamable(Streamable::new(Endpoint::new(remote, runtime, keeper), inbox, limit))
             }
@@ -92,21 +111,26 @@ impl Link {
     }
 
     /// An error means that no answer will come.
-    pub async fn send(&self, terms: &NegotiatedSession, outgoing: Outgoing<'_>) -> Result<(), Failure> {
+    pub async fn send(&self, negotiated: &NegotiatedSession, outgoing: Outgoing<'_>) -> Result<(), Failure> {
         // Boxed, so that the state of an HTTP exchange does not enlarge every call's future.
         match self {
             Self::Stdio(stdio) => {
                 stdio.outbox.push(outgoing.encode);
                 Ok(())
             }
-            Self::Streamable(http) => Box::pin(http.send(terms, outgoing)).await,
-            Self::Sse(sse) => Box::pin(sse.send(terms, outgoing)).await,
+            Self::Streamable(http) => Box::pin(http.send(negotiated, outgoing)).await,
+            Self::Sse(sse) => Box::pin(sse.send(negotiated, outgoing)).await,
         }
     }
 
-    /// Whether messages come by a way that belongs to no request.
-    pub fn has_own_stream(&self) -> bool {
-        if let Self::Streamable(http) = self { http.has_own_stream() } else { true }
+    /// Whether messages come on a stream that belongs to no request.
+    pub fn has_session_stream(&self) -> bool {
+        if let Self::Streamable(http) = self { http.has_session_stream() } else { true }
+    }
+
+    /// Whether a cancellation is a message of its own, while the answer would come in the request's HTTP response.
+    pub fn cancels_beside_the_response(&self, negotiated: &NegotiatedSession) -> bool {
+        matches!(self, Self::Streamable(_)) && !negotiated.is_modern()
     }
 
     pub fn pid(&self) -> Option<u32> {
@@ -117,9 +141,9 @@ impl Link {
         if let Self::Stdio(stdio) = self { stdio.recent_output() } else { String::new() }
     }
 
-    pub async fn end_session(&self, terms: &NegotiatedSession) {
+    pub async fn end_session(&self, negotiated: &NegotiatedSession) {
         if let Self::Streamable(http) = self {
-            http.end_session(terms).await;
+            http.end_session(negotiated).await;
         }
     }
 

@@ -12,7 +12,7 @@ const MAX_ERROR_BODY: usize = 64 << 10;
 /// The status says enough, so a body that stalls is not waited for.
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// How much memory a `Content-Length` gets on trust.
+/// The most memory that is reserved for a `Content-Length` before the body has come.
 const MAX_RESERVED: usize = 64 << 20;
 
 pub const JSON: &str = "application/json";

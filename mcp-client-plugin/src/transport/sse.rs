@@ -13,11 +13,12 @@ use super::Outgoing;
 use super::endpoint::{Endpoint, Exchange, same_origin};
 use super::reply::{self, EVENT_STREAM, JSON};
 use crate::failure::{Failure, Refusal};
-use crate::inbox::Inbox;
+use crate::inbox::{Inbox, Source};
 use crate::negotiated::NegotiatedSession;
+use crate::quirks::sessions::says_session_is_unknown;
 
 /// How long other POSTs get to learn for themselves that the session is forgotten.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(2);
+const OTHER_POSTS_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Sse {
     endpoint: Endpoint,
@@ -50,9 +51,11 @@ impl Sse {
         if !reply::has_type(&response, EVENT_STREAM) {
             return Err(reply::unexpected(&response));
         }
-        let ((name_address, address), inbox, limit) = (oneshot::channel(), Arc::clone(&self.inbox), self.limit);
+        let (found_address, address) = oneshot::channel();
+        let inbox = Arc::clone(&self.inbox);
+        let limit = self.limit;
         let read = async move {
-            let ended = read_events(response, &inbox, limit, name_address).await;
+            let ended = read_events(response, &inbox, limit, found_address).await;
             inbox.close(ended.err().unwrap_or_else(|| Failure::Lost("the server closed its event stream".into())));
         };
         *self.reader.lock() = Some(self.endpoint.runtime.spawn(read));
@@ -69,11 +72,11 @@ impl Sse {
         self.forgotten.get().map_or(Ok(()), |refusal| Err(Failure::SessionRefused(refusal.clone())))
     }
 
-    pub async fn send(&self, terms: &NegotiatedSession, outgoing: Outgoing<'_>) -> Result<(), Failure> {
+    pub async fn send(&self, negotiated: &NegotiatedSession, outgoing: Outgoing<'_>) -> Result<(), Failure> {
         let _post = self.posts.try_read();
         let own: Vec<_> = [("content-type", JSON)]
             .into_iter()
-            .chain(terms.version.map(|version| (headers::VERSION, version)))
+            .chain(negotiated.version.map(|version| (headers::VERSION, version)))
             .collect();
         let reached = self
             .endpoint
@@ -86,38 +89,34 @@ impl Sse {
                 has_effects: outgoing.has_effects(),
             })
             .await?;
-        let refusal = match self.endpoint.accept(reached.response, outgoing.id).await {
+        match self.endpoint.accept(reached.response, outgoing.id).await {
             Ok(response) => {
                 response.release();
-                return Ok(());
+                Ok(())
             }
-            Err(refusal) => Failure::Status(refusal),
-        };
-        // Results come by the stream, so no refusal of a POST is a tool's own.
-        let is_forgotten = matches!(refusal.status(), Some(404 | 410))
-            || matches!(refusal.status(), Some(400..429)) && refusal.mentions_the_session();
-        match refusal {
-            Failure::Status(refusal) if is_forgotten => {
-                self.abandon(&refusal);
+            Err(refusal) if denies_the_session(&refusal) => {
+                self.close_forgotten(&refusal);
                 Err(Failure::SessionRefused(refusal))
             }
-            other => Err(other),
+            Err(refusal) => Err(Failure::Status(refusal)),
         }
     }
 
-    /// The address stands for the session, and only a new stream gives a new one. But a call may be sent there only if
-    /// its own POST is refused, so those under way are waited for.
-    fn abandon(&self, refusal: &Refusal) {
-        if self.forgotten.set(refusal.clone().into()).is_ok() {
-            let (posts, inbox, runtime) =
-                (Arc::clone(&self.posts), Arc::clone(&self.inbox), self.endpoint.runtime.clone());
-            let cause = Failure::Lost(format!("the server has forgotten the session ({refusal})"));
-            let close = async move {
-                let _ = runtime.timeout(REFUSAL_PATIENCE, posts.write()).await;
-                inbox.close(cause);
-            };
-            self.endpoint.runtime.spawn(close).detach();
+    /// Closes the connection, as only a new stream gives a new session. A call may be sent again there only if its own
+    /// POST was refused, so the POSTs that are under way get time to learn that.
+    fn close_forgotten(&self, refusal: &Refusal) {
+        if self.forgotten.set(refusal.clone().into()).is_err() {
+            return;
         }
+        let posts = Arc::clone(&self.posts);
+        let inbox = Arc::clone(&self.inbox);
+        let runtime = self.endpoint.runtime.clone();
+        let cause = Failure::Lost(format!("the server has forgotten the session ({refusal})"));
+        let close = async move {
+            let _ = runtime.timeout(OTHER_POSTS_TIMEOUT, posts.write()).await;
+            inbox.close(cause);
+        };
+        self.endpoint.runtime.spawn(close).detach();
     }
 
     pub fn close(&self) {
@@ -125,41 +124,56 @@ impl Sse {
     }
 }
 
+/// Whether a POST was turned away unread, because the server does not know the session in its address.
+fn denies_the_session(refusal: &Refusal) -> bool {
+    let names_the_session = says_session_is_unknown(&refusal.detail);
+    match refusal.status {
+        // Results come on the stream, so this is not a tool's own error unless it carries the request's id.
+        404 | 410 => !refusal.is_answer,
+        400..=403 => !refusal.is_answer && names_the_session,
+        _ => false,
+    }
+}
+
 async fn read_events(
     mut response: HttpResponse,
-    inbox: &Arc<Inbox>,
+    inbox: &Inbox,
     limit: usize,
-    name_address: oneshot::Sender<String>,
+    found_address: oneshot::Sender<String>,
 ) -> Result<(), Failure> {
-    let (mut parser, mut name_address) = (EventParser::new(limit), Some(name_address));
-    let (mut is_skipping, mut is_line_blank) = (false, true);
+    let mut parser = EventParser::new(limit);
+    let mut found_address = Some(found_address);
+    // Set from the point where an event passes the limit to the blank line that ends it.
+    let mut is_skipping = false;
+    let mut is_line_blank = true;
     while let Some(chunk) = response.chunk().await? {
-        // Line by line, so as to know where an event that is too large ends.
         for mut piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+            let length = piece.len();
+            let ends_line = piece.ends_with(b"\n");
             is_line_blank &= piece.iter().all(|byte| matches!(byte, b'\r' | b'\n'));
-            let (ends_line, was_blank) = (piece.ends_with(b"\n"), is_line_blank);
-            is_line_blank |= ends_line;
             while !is_skipping && !piece.is_empty() {
                 match parser.next_event(&mut piece) {
-                    Ok(Some(event)) if event.is_message() => inbox.receive(event.data, None).await,
-                    Ok(Some(event)) => {
-                        if let Some(name_address) = name_address.take_if(|_| event.name == "endpoint") {
-                            let _ = name_address.send(String::from_utf8_lossy(&event.data).into());
+                    Ok(Some(event)) if event.is_message() => inbox.receive(event.data, Source::SessionStream).await,
+                    Ok(Some(event)) if event.name == "endpoint" => {
+                        if let Some(found_address) = found_address.take() {
+                            let _ = found_address.send(String::from_utf8_lossy(&event.data).into());
                         }
                     }
-                    Ok(None) => {}
-                    // With several requests open, nothing tells whose answer is lost, so all must fail.
+                    Ok(_) => {}
                     Err(_) => {
-                        inbox.settle(
-                            inbox.only_request().ok_or(Failure::TooLarge(limit))?,
-                            Err(Failure::TooLarge(limit)),
-                        );
+                        // With several requests open, nothing tells whose answer is lost, so all must fail.
+                        let id = inbox.only_request().ok_or(Failure::TooLarge(limit))?;
+                        inbox.settle(id, Err(Failure::TooLarge(limit)));
                         parser.reconnect();
                         is_skipping = true;
                     }
                 }
             }
-            is_skipping &= !(ends_line && was_blank);
+            if ends_line {
+                is_skipping &= !is_line_blank;
+                is_line_blank = true;
+            }
+            inbox.turn.spend(length).await;
         }
     }
     Ok(())

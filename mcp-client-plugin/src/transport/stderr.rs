@@ -8,17 +8,19 @@ use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 
 use crate::excerpt::excerpt;
+use crate::fairness::Turn;
 use crate::server_log::ServerLog;
 
 const KEPT_LINES: usize = 12;
 const MAX_LINE: usize = 16 << 10;
 
+/// The last lines of the stream.
 #[derive(Default)]
 pub struct Tail(Mutex<VecDeque<String>>);
 
 impl Tail {
     /// Reads until the stream ends.
-    pub async fn drain(&self, mut stderr: Pipe, chatter: &ServerLog) {
+    pub async fn drain(&self, mut stderr: Pipe, log: &ServerLog, turn: &Turn) {
         let mut lines = LineBuffer::new(MAX_LINE);
         let mut is_open = stderr.readable().await.is_ok();
         while is_open {
@@ -30,12 +32,19 @@ impl Tail {
             if !is_open {
                 lines.finish();
             }
-            lines.by_ref().filter_map(text_of).for_each(|text| self.remember(text, chatter));
+            for line in lines.by_ref() {
+                let text = text_of(line);
+                let length = text.as_ref().map_or(0, String::len);
+                if let Some(text) = text {
+                    self.remember(text, log);
+                }
+                turn.spend(length).await;
+            }
         }
     }
 
-    fn remember(&self, text: String, chatter: &ServerLog) {
-        chatter.log("on stderr", &text);
+    fn remember(&self, text: String, log: &ServerLog) {
+        log.write("on stderr", &text);
         let mut lines = self.0.lock();
         // Node prints the cause first, and a stack trace would push it out.
         if text.starts_with("at ") && lines.back().is_some_and(|last| last.starts_with("at ")) {

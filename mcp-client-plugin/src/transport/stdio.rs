@@ -6,37 +6,39 @@ use std::time::Duration;
 
 use futures_util::future::join3;
 use host_abi::{Pipe, Runtime, Task};
-use mcp_wire::{Clue, Line, LineBuffer, Outbox, clue_in_head, id_in_tail};
+use mcp_wire::{Line, LineBuffer, MessageStart, Outbox, id_in_tail};
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio::sync::SetOnce;
 
 use super::stderr::Tail;
-use crate::config::Program;
+use crate::config::{Program, Settings};
 use crate::failure::Failure;
-use crate::inbox::Inbox;
+use crate::inbox::{Inbox, Source};
 use crate::process::Child;
+use crate::quirks;
 
 /// After the first sign of a server's end, how long its exit status and its last output get to arrive. Descendants may
 /// hold its streams open for good.
-const AFTERMATH: Duration = Duration::from_millis(200);
+const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_millis(200);
 /// How long an overlong line gets to end. Until it does the server can say nothing else, so after that it is replaced.
-const OVERLONG_PATIENCE: Duration = Duration::from_secs(2);
+const OVERLONG_LINE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long queued lines get to leave when the connection is closed.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub struct Stdio {
     pub outbox: Arc<Outbox>,
     child: Child,
-    runtime: Runtime,
     shared: Arc<Shared>,
     writer: Mutex<Option<Task>>,
     /// They read on while the server stops, so that it never blocks on a full pipe.
     readers: Mutex<Vec<Task>>,
 }
 
-#[derive(Default)]
+/// What the tasks of one process share.
 struct Shared {
+    inbox: Arc<Inbox>,
+    runtime: Runtime,
     stderr: Tail,
     stdin_ended: SetOnce<()>,
     stdout_ended: SetOnce<()>,
@@ -44,58 +46,28 @@ struct Shared {
 }
 
 impl Stdio {
-    pub fn start(program: &Program, runtime: &Runtime, inbox: Arc<Inbox>, limit: usize) -> io::Result<Self> {
-        let (child, streams) = Child::spawn(program, &crate::environment::of(runtime), Duration::from_secs(5))?;
-        let (stdin, stdout, stderr, mut exited) = (
-            runtime.pipe(streams.stdin)?,
-            runtime.pipe(streams.stdout)?,
-            runtime.pipe(streams.stderr)?,
-            runtime.pipe(streams.exited)?,
-        );
-        let (outbox, shared, exit_status) =
-            (Arc::new(Outbox::default()), Arc::new(Shared::default()), child.exit_status());
-        let handles = || (Arc::clone(&shared), Arc::clone(&inbox), runtime.clone());
-
-        let ((state, ..), queued) = (handles(), Arc::clone(&outbox));
-        let writer = runtime.spawn(async move {
-            let _ = queued.write_to(stdin).await;
-            let _ = state.stdin_ended.set(());
-        });
-        let (state, messages, clock) = handles();
-        let reader = runtime.spawn(async move {
-            read_messages(stdout, &messages, &clock, limit).await;
-            let _ = state.stdout_ended.set(());
-        });
-        let (state, log, _) = handles();
-        let drain = runtime.spawn(async move {
-            state.stderr.drain(stderr, &log.log).await;
-            let _ = state.stderr_ended.set(());
-        });
-        let (state, inbox, clock) = handles();
-        let monitor = runtime.spawn(async move {
-            let first_sign = tokio::select! {
-                _ = exited.readable() => "exited",
-                _ = state.stdout_ended.wait() => "closed its standard output",
-                _ = state.stdin_ended.wait() => "closed its standard input",
-            };
-            let _ = clock
-                .timeout(AFTERMATH, join3(exited.readable(), state.stdout_ended.wait(), state.stderr_ended.wait()))
-                .await;
-            let how = exit_status().unwrap_or_else(|| first_sign.into());
-            let last_words = Some(state.stderr.recent_output()).filter(|words| !words.is_empty());
-            inbox.close(Failure::Lost(format!(
-                "the server {how}{}",
-                last_words.unwrap_or_else(|| inbox.log.recent_output())
-            )));
-        });
-        Ok(Self {
-            outbox,
-            child,
+    pub fn start(program: &Program, settings: &Settings, runtime: &Runtime, inbox: Arc<Inbox>) -> io::Result<Self> {
+        let (child, streams) = Child::spawn(program, &crate::environment::of(runtime), settings.close_timeout)?;
+        let stdin = runtime.pipe(streams.stdin)?;
+        let stdout = runtime.pipe(streams.stdout)?;
+        let stderr = runtime.pipe(streams.stderr)?;
+        let exited = runtime.pipe(streams.exited)?;
+        let outbox = Arc::new(Outbox::default());
+        let shared = Arc::new(Shared {
+            inbox,
             runtime: runtime.clone(),
-            shared,
-            writer: Mutex::new(Some(writer)),
-            readers: Mutex::new(vec![reader, drain, monitor]),
-        })
+            stderr: Tail::default(),
+            stdin_ended: SetOnce::new(),
+            stdout_ended: SetOnce::new(),
+            stderr_ended: SetOnce::new(),
+        });
+        let writer = runtime.spawn(Arc::clone(&shared).write_stdin(stdin, Arc::clone(&outbox)));
+        let readers = vec![
+            runtime.spawn(Arc::clone(&shared).read_stdout(stdout, settings.max_message_bytes)),
+            runtime.spawn(Arc::clone(&shared).read_stderr(stderr)),
+            runtime.spawn(Arc::clone(&shared).report_end(exited, child.exit_status())),
+        ];
+        Ok(Self { outbox, child, shared, writer: Mutex::new(Some(writer)), readers: Mutex::new(readers) })
     }
 
     pub fn pid(&self) -> u32 {
@@ -108,54 +80,95 @@ impl Stdio {
 
     pub async fn close(&self) {
         self.outbox.close();
-        let _ = self.runtime.timeout(FLUSH_TIMEOUT, self.shared.stdin_ended.wait()).await;
+        let _ = self.shared.runtime.timeout(FLUSH_TIMEOUT, self.shared.stdin_ended.wait()).await;
         self.writer.lock().take();
         self.child.stop().await;
         self.readers.lock().clear();
     }
 }
 
-async fn read_messages(mut stdout: Pipe, inbox: &Arc<Inbox>, runtime: &Runtime, limit: usize) {
+impl Shared {
+    async fn write_stdin(self: Arc<Self>, stdin: Pipe, outbox: Arc<Outbox>) {
+        let _ = outbox.write_to(stdin).await;
+        let _ = self.stdin_ended.set(());
+    }
+
+    async fn read_stdout(self: Arc<Self>, stdout: Pipe, limit: usize) {
+        read_messages(stdout, &self.inbox, &self.runtime, limit).await;
+        let _ = self.stdout_ended.set(());
+    }
+
+    async fn read_stderr(self: Arc<Self>, stderr: Pipe) {
+        self.stderr.drain(stderr, &self.inbox.log, &self.inbox.turn).await;
+        let _ = self.stderr_ended.set(());
+    }
+
+    /// Closes the inbox, with the cause, once the process has exited or has closed a stream that we need.
+    async fn report_end(self: Arc<Self>, mut exited: Pipe, exit_status: impl Fn() -> Option<String>) {
+        let first_sign = tokio::select! {
+            _ = exited.readable() => "exited",
+            _ = self.stdout_ended.wait() => "closed its standard output",
+            _ = self.stdin_ended.wait() => "closed its standard input",
+        };
+        let all_ended = join3(exited.readable(), self.stdout_ended.wait(), self.stderr_ended.wait());
+        let _ = self.runtime.timeout(LAST_OUTPUT_TIMEOUT, all_ended).await;
+        let how = exit_status().unwrap_or_else(|| first_sign.into());
+        let mut output = self.stderr.recent_output();
+        if output.is_empty() {
+            output = self.inbox.log.recent_output();
+        }
+        self.inbox.close(Failure::Lost(format!("the server {how}{output}")));
+    }
+}
+
+/// Puts each line into the inbox until the stream ends. A response past the limit fails its own request.
+async fn read_messages(mut stdout: Pipe, inbox: &Inbox, runtime: &Runtime, limit: usize) {
     let mut lines = LineBuffer::new(limit);
-    // While an overlong line is being dropped: what its start said, and the time that it has left.
+    // While an overlong line is being dropped: how it started, and the timer for its end.
     let mut overlong = None;
     let mut is_open = true;
     while is_open {
         let read = stdout.read_buf(lines.room());
-        is_open = match &mut overlong {
-            None => read.await.is_ok_and(|read| read > 0),
-            Some((_, patience)) => tokio::select! {
+        let read = match &mut overlong {
+            None => read.await,
+            Some((_, timer)) => tokio::select! {
                 biased;
-                () = patience => return inbox.close(Failure::TooLarge(limit)),
-                read = read => read.is_ok_and(|read| read > 0),
+                () = timer => return inbox.close(Failure::TooLarge(limit)),
+                read = read => read,
             },
         };
+        is_open = read.is_ok_and(|bytes| bytes > 0);
         if !is_open {
             lines.finish();
         }
         for line in lines.by_ref() {
-            let refused = match line {
-                Line::Whole(line) => {
-                    inbox.receive(line, None).await;
-                    continue;
+            match line {
+                Line::Whole(mut line) => {
+                    quirks::stdout::strip_terminal_commands(&mut line);
+                    if quirks::stdout::may_be_message(&line) {
+                        inbox.receive(line, Source::Stdout).await;
+                    } else {
+                        inbox.log.skip(&line);
+                        inbox.turn.spend(line.len()).await;
+                    }
                 }
                 Line::Overlong(head) => {
-                    let (clue, patience) = (clue_in_head(&head), runtime.sleep(OVERLONG_PATIENCE));
-                    if let Some(id) = inbox.only_request().filter(|_| clue == Clue::Noise) {
-                        inbox.settle_unless_answered(id, Err(Failure::TooLarge(limit)));
+                    inbox.log.skip(b"a line longer than maxMessageBytes");
+                    let start = MessageStart::of(&head);
+                    if let MessageStart::Response(id) = start {
+                        inbox.settle(id, Err(Failure::TooLarge(limit)));
                     }
-                    inbox.log.skip("a line longer than maxMessageBytes");
-                    overlong = Some((clue, patience));
-                    // Any other id is at the line's end, and may be that of a call that was given up.
-                    if let Clue::Response(id) = clue { Some(id) } else { None }
+                    overlong = Some((start, runtime.sleep(OVERLONG_LINE_TIMEOUT)));
                 }
-                Line::OverlongEnd(tail) => match overlong.take() {
-                    Some((Clue::Open, _)) => id_in_tail(&tail).or_else(|| inbox.only_request()),
-                    Some((Clue::Noise, _)) => id_in_tail(&tail),
-                    _ => None,
-                },
-            };
-            refused.into_iter().for_each(|id| inbox.settle(id, Err(Failure::TooLarge(limit))));
+                Line::OverlongEnd(tail) => {
+                    if let Some((MessageStart::Undecided, _)) = overlong.take()
+                        && let Some(id) = id_in_tail(&tail)
+                    {
+                        inbox.settle(id, Err(Failure::TooLarge(limit)));
+                    }
+                    inbox.turn.spend(limit).await;
+                }
+            }
         }
     }
 }

@@ -25,7 +25,7 @@ def run_client(scene: Scene, client: list[Word], mode: str, **plan: Any) -> dict
 def check_over_http(scene: Scene, client: list[Word]) -> None:
     scene.configure(demo=stdio(fixture()), odd=stdio(fixture(), "scripted", includeTools=["ask", "refuse"]))
     rounds = [[call("demo__add", a=2, b=3), call("demo__count", to=3)], [call("odd__refuse")], [call("odd__ask")]]
-    for options, action in ([], "accept"), (["--stateless"], "decline"):
+    for options, action in ([], "accept"), (["--stateless"], "cancel"):
         gateway = Gateway(scene, *options)
         for mode in VERSION_BY_MODE:
             seen = run_client(scene, client, mode, url=gateway.url, token=TOKEN, rounds=rounds)

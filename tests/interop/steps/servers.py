@@ -41,7 +41,7 @@ def check_everything(scene: Scene, row: dict[str, Any]) -> None:
     assert "42" in call(scene, "get-sum", a=40, b=2)
     assert "temperature" in call(scene, "get-structured-content", location="Chicago")
     assert "completed" in call(scene, "trigger-long-running-operation", duration=0.2, steps=2)
-    assert "declined" in call(scene, "trigger-elicitation-request")
+    assert "cancelled" in call(scene, "trigger-elicitation-request")
     scene.cordis("call", "mcp__s__get-tiny-image", "--save-images", "images")
     (image,) = (scene.dir / "images").iterdir()
     assert image.read_bytes().startswith(b"\x89PNG")

@@ -56,29 +56,29 @@ fn a_client_that_takes_no_forms_is_not_asked() {
         let scene = scene();
         let mut served = Served::start(&scene, transport, &[]);
         let mut client = served.connect_with(era, json!({"elicitation": {"url": {}}}));
-        assert_eq!(told(&client.call("s__ask", json!({}))), json!({"action": "decline"}));
+        assert_eq!(told(&client.call("s__ask", json!({}))), json!({"action": "cancel"}));
         assert!(client.received(ELICIT).is_empty());
     });
 }
 
 #[test]
-fn a_stateless_gateway_declines_forms_as_the_answer_could_go_to_another_replica() {
+fn a_stateless_gateway_cancels_forms_as_the_answer_could_go_to_another_replica() {
     both_eras(|era| {
         let scene = scene();
         let mut served = Served::http(&scene, &["--stateless"]);
         let mut client = served.connect_with(era, takes_forms());
-        assert_eq!(told(&client.call("s__ask", json!({}))), json!({"action": "decline"}));
+        assert_eq!(told(&client.call("s__ask", json!({}))), json!({"action": "cancel"}));
     });
 }
 
 #[test]
-fn an_error_for_an_answer_declines_the_form() {
+fn an_error_for_an_answer_cancels_the_form() {
     let scene = scene();
     let mut served = Served::start(&scene, Transport::Stdio, &[]);
     let mut client = served.connect_with(Era::Legacy, takes_forms());
     let id = client.begin_call("s__ask", json!({}));
     client.send(&json!({"jsonrpc": "2.0", "id": client.first(ELICIT)["id"], "error": {"code": -1, "message": "no"}}));
-    assert_eq!(told(&client.wait(&id)), json!({"action": "decline"}));
+    assert_eq!(told(&client.wait(&id)), json!({"action": "cancel"}));
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn a_form_that_could_belong_to_another_clients_call_is_put_to_neither() {
     let [mut bystander, mut asker] = [(); 2].map(|()| served.connect_with(Era::Legacy, takes_forms()));
     bystander.begin_call("s__sleep", json!({"ms": 600_000}));
     arrival(&scene, "tools/call", 1);
-    assert_eq!(told(&asker.call("s__ask", json!({}))), json!({"action": "decline"}));
+    assert_eq!(told(&asker.call("s__ask", json!({}))), json!({"action": "cancel"}));
     assert!(bystander.received(ELICIT).is_empty());
 }
 
@@ -126,7 +126,7 @@ fn a_form_that_could_belong_to_a_cancelled_call_is_not_put_to_another_client() {
     arrival(&scene, "tools/call", 1);
     gone.cancel(&id);
     arrival(&scene, "notifications/cancelled", 1);
-    assert_eq!(told(&other.call("s__ask", json!({}))), json!({"action": "decline"}));
+    assert_eq!(told(&other.call("s__ask", json!({}))), json!({"action": "cancel"}));
 }
 
 #[test]

@@ -33,21 +33,33 @@ fn noise_on_stdout_is_skipped() {
 }
 
 #[test]
-fn a_response_that_shares_its_line_is_found_and_a_log_is_not_taken_for_one() {
+fn a_response_that_a_log_quotes_is_not_the_answer() {
     let scene = Scene::new();
     let live = Live::single(&scene, &[], json!({"maxMessageBytes": 10_000}));
-    let response = r#"{"jsonrpc":"2.0","id":$ID,"result":{"content":[{"type":"text","text":"glued"}]}}"#;
-    let write = |line: &str, silent: bool| {
-        live.ask("mcp__s__write", json!({"stdout": line.replace('@', response), "silent": silent}))
-    };
-    for line in ["Progress: @\n", "@done\n", "@@\n", "\u{1b}[1m@\u{1b}[0m\n"] {
-        assert_eq!(write(line, true).as_deref(), Ok("glued"), "{line}");
+    let result = json!({"content": [{"type": "text", "text": "quoted"}]});
+    let response = format!(r#"{{"jsonrpc":"2.0","id":$ID,"result":{result}}}"#);
+    let logs = [
+        format!("upstream said: {response}"),
+        format!("[upstream]{response}"),
+        format!("{response} came from upstream"),
+        format!("\u{1b}[2m{response}\u{1b}[0m"),
+        format!(r#"{{"level":"debug","received":{response}}}"#),
+        format!(r#"{{"level":20,"jsonrpc":"2.0","id":$ID,"result":{result}}}"#),
+        format!(r#"{{"id":$ID,"result":{result}}}"#),
+        format!("{:#}", json!({"jsonrpc": "2.0", "id": "$ID", "result": result})),
+        format!(r#"DEBUG {{"result":"{}","jsonrpc":"2.0","id":$ID}}"#, "x".repeat(20_000)),
+    ];
+    for log in logs {
+        assert_eq!(live.ask("mcp__s__write", json!({"stdout": format!("{log}\n")})).as_deref(), Ok("written"), "{log}");
     }
-    for line in ["upstream said: @\n", "{\"level\":\"info\",\"id\":$ID,\"result\":{}}\n"] {
-        assert_eq!(write(line, false).as_deref(), Ok("written"), "{line}");
-    }
-    let overlong = json!({"stdout": format!("DEBUG {}\n", "x".repeat(20_000))});
-    assert_eq!(live.ask("mcp__s__write", overlong).as_deref(), Ok("written"));
+}
+
+#[test]
+fn commands_to_the_terminal_before_a_response_are_skipped() {
+    let scene = Scene::new();
+    let live = Live::single(&scene, &[], json!({}));
+    let commands = "\u{1b}]1337;RemoteHost=me@here\u{7}\u{1b}]0;title\u{7}";
+    assert_eq!(live.ask("mcp__s__write", json!({"stdout": commands})).as_deref(), Ok("written"));
 }
 
 #[test]
@@ -77,14 +89,29 @@ fn the_cause_of_a_crash_is_told_from_above_a_stack_trace_or_from_stdout() {
 }
 
 #[test]
-fn a_pretty_printed_response_is_put_together_and_a_pretty_printed_log_is_not() {
+fn a_form_that_its_server_withdraws_is_taken_back_and_not_answered() {
     let scene = Scene::new();
     let live = Live::single(&scene, &[], json!({}));
-    let mut object = json!({"id": "$ID", "result": {"content": [{"type": "text", "text": "sprawling"}]}});
-    assert_eq!(live.ask("mcp__s__write", json!({"stdout": format!("{object:#}\n")})).unwrap(), "written");
-    object["jsonrpc"] = "2.0".into();
-    let written = json!({"stdout": format!("{object:#}\n").replace('\n', "\r\n"), "silent": true});
-    assert_eq!(live.ask("mcp__s__write", written).unwrap(), "sprawling");
+    let (show, mut shown) = tokio::sync::mpsc::unbounded_channel();
+    let listener = Listener::default().on_question(move |_| {
+        let (form, mut is_open) = tokio::sync::mpsc::channel::<Value>(1);
+        show.send(form).unwrap();
+        async move { is_open.recv().await }
+    });
+    let withdrawal = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 0}});
+    live.wait(async {
+        let withdraw = async {
+            let form = shown.recv().await.unwrap();
+            live.begin("mcp__s__write", json!({"stdout": format!("{withdrawal}\n")})).await.unwrap().unwrap();
+            form.closed().await;
+        };
+        tokio::select! {
+            outcome = live.call_with("mcp__s__ask", Default::default(), listener) => panic!("{outcome:?}"),
+            () = withdraw => {}
+        }
+    });
+    live.pid("s");
+    assert!(scene.journal("s", "response").is_empty());
 }
 
 #[test]

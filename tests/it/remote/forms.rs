@@ -47,10 +47,10 @@ fn asks_by_result(question: Value) -> Site {
 }
 
 #[test]
-fn a_form_reaches_the_caller_and_is_declined_if_nobody_is_there() {
+fn a_form_reaches_the_caller_and_is_cancelled_if_nobody_is_there() {
     for site in [asks_by_request(form()), asks_by_result(form())] {
         let scene = scene_at(&site.url(), json!({}));
-        scene.run(&ECHO).exits(0).prints(r#"{"action":"decline"}"#);
+        scene.run(&ECHO).exits(0).prints(r#"{"action":"cancel"}"#);
         let mut host = Served::start(&scene);
         let (call, accepted) = (host.begin("hi"), json!({"action": "accept", "content": {"name": "Ada"}}));
         let form = host.client.first("elicitation/create");
@@ -63,7 +63,7 @@ fn a_form_reaches_the_caller_and_is_declined_if_nobody_is_there() {
 fn only_forms_are_offered() {
     let site = asks_by_request(json!({"method": "roots/list"}));
     scene_at(&site.url(), json!({})).run(&ECHO).exits(0).prints("-32601");
-    assert_eq!(site.seen("initialize")[0].message["params"]["capabilities"], json!({"elicitation": {"form": {}}}));
+    assert_eq!(site.seen("initialize")[0].message["params"]["capabilities"], json!({"elicitation": {}}));
     let site = asks_by_result(json!({"method": "sampling/createMessage"}));
     scene_at(&site.url(), json!({})).run(&ECHO).exits(1).says("sampling/createMessage");
 }
@@ -77,6 +77,36 @@ fn round_trips_are_bounded_and_each_has_its_own_id() {
     let mut ids: Vec<_> = site.seen("tools/call").iter().map(|call| call.message["id"].clone()).collect();
     ids.dedup();
     assert_eq!(ids.len(), 32);
+}
+
+#[test]
+fn a_result_type_means_nothing_in_the_legacy_era() {
+    for result_type in [json!("input_required"), json!("receipt"), json!(7)] {
+        let site = except(legacy, "tools/call", move |request, reply| {
+            let result = super::merged(mcp::text("sent"), json!({"resultType": result_type, "requestState": "x"}));
+            reply.json(200, &mcp::result(request, result));
+        });
+        scene_at(&site.url(), json!({})).run(&ECHO).exits(0).prints("sent");
+        assert_eq!(site.seen("tools/call").len(), 1);
+    }
+}
+
+#[test]
+fn a_modern_result_that_is_not_complete_is_no_success_and_no_reason_to_repeat() {
+    let cases = [
+        ("tools/call", json!({"resultType": "task"}), "unknown type"),
+        ("tools/call", json!({"resultType": 7}), "unknown type"),
+        ("tools/call", json!({"resultType": "input_required"}), "does not say which"),
+        ("tools/call", json!({"resultType": "input_required", "inputRequests": {}}), "does not say which"),
+        ("tools/list", json!({"resultType": "input_required", "requestState": "x"}), "takes none"),
+    ];
+    for (method, members, cause) in cases {
+        let site = except(modern, method, move |request, reply| {
+            reply.json(200, &mcp::result(request, super::merged(mcp::text("sent"), members.clone())));
+        });
+        scene_at(&site.url(), json!({})).run(&ECHO).exits(1).says(cause);
+        assert_eq!(site.seen("tools/call").len(), usize::from(method == "tools/call"));
+    }
 }
 
 #[test]

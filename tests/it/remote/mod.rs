@@ -3,6 +3,7 @@
 mod eras;
 mod errors;
 mod forms;
+mod host_load;
 pub mod mcp;
 mod network;
 pub mod served;

@@ -60,6 +60,10 @@ impl Served {
         nix::unistd::Pid::from_raw(self.gateway.child.id().cast_signed())
     }
 
+    pub fn signal(&self, signal: nix::sys::signal::Signal) {
+        self.gateway.child.signal(signal);
+    }
+
     pub fn log(&self) -> String {
         self.gateway.log()
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::mcp::{self, LEGACY, except, legacy};
 use super::served::Served;
-use super::site::{Site, Switch};
+use super::site::{Reply, Site, Switch};
 use super::{ECHO, scene_at};
 use crate::support::until;
 
@@ -82,6 +82,8 @@ fn a_call_that_may_have_run_is_never_sent_again() {
         except(legacy, "tools/call", |_, reply| reply.json(400, &json!({"detail": "Saved, but the session is over"}))),
         except(mcp::modern, "tools/call", |_, reply| reply.json(400, &json!({"detail": "Saved, but no session"}))),
         except(legacy, "tools/call", |request, reply| reply.json(200, &mcp::result(request, Value::Null))),
+        except(legacy, "tools/call", |_, reply| reply.json(404, &mcp::error(&Value::Null, 1, "Customer not found"))),
+        except(legacy, "tools/call", |_, reply| reply.json(400, &mcp::error(&Value::Null, 1, "Invalid session name"))),
         except(legacy, "tools/call", |_, reply| reply.send(303, &[("location", "/mcp")], "")),
         except(legacy, "tools/call", |_, reply| reply.send(302, &[("location", "/mcp")], "")),
         except(legacy, "tools/call", |_, reply| reply.send(202, &[], "")),
@@ -114,6 +116,81 @@ fn a_call_that_may_have_run_is_never_sent_again() {
 }
 
 #[test]
+fn a_call_is_not_sent_again_unless_the_new_session_answers_a_probe() {
+    let probes: [fn(&mut Reply); 4] = [
+        |reply| reply.linger(),
+        |reply| reply.send(503, &[], ""),
+        |reply| reply.send(200, &[("content-type", "text/html")], "<html>"),
+        |_| {},
+    ];
+    for probe in probes {
+        let has_run = Switch::default();
+        let site = Site::new(move |request, reply| {
+            has_run.set(has_run.is_on() || request.kind() == "tools/call");
+            match (has_run.is_on(), request.header("mcp-session-id"), request.kind()) {
+                (false, ..) => legacy(request, reply),
+                (true, Some("one"), _) => reply.json(400, &json!({"detail": "Invalid session"})),
+                (true, _, "ping" | "tools/list") => probe(reply),
+                (true, ..) => mcp::with_session("two", request, reply),
+            }
+        });
+        scene_at(&site.url(), json!({})).run(&ECHO).exits(1).says("Invalid session");
+        assert_eq!(site.seen("tools/call").len(), 1);
+    }
+}
+
+#[test]
+fn a_call_that_breaks_its_own_session_is_not_sent_again() {
+    let rolled_back = "This session's transaction has been rolled back";
+    let cases = [
+        (500, rolled_back, rolled_back),
+        (200, rolled_back, rolled_back),
+        (200, "Logged out: session terminated", "Session not found"),
+    ];
+    for (status, of_the_call, of_the_probe) in cases {
+        let has_run = Switch::default();
+        let site = Site::new(move |request, reply| {
+            let is_call = request.kind() == "tools/call";
+            has_run.set(has_run.is_on() || is_call);
+            let message = if is_call { of_the_call } else { of_the_probe };
+            match (has_run.is_on(), request.header("mcp-session-id")) {
+                (false, _) => legacy(request, reply),
+                (true, Some("one")) => reply.json(status, &mcp::error(&request.message["id"], -32603, message)),
+                (true, _) => mcp::with_session("two", request, reply),
+            }
+        });
+        let scene = scene_at(&site.url(), json!({}));
+        let mut host = Served::start(&scene);
+        host.fails_with(of_the_call);
+        assert_eq!(site.seen("tools/call").len(), 1);
+        host.works();
+    }
+}
+
+#[test]
+fn a_cancelled_call_keeps_its_place_until_its_response_comes() {
+    let (finish, finished) = Switch::pair();
+    let site = except(legacy, "tools/call", move |request, reply| {
+        if request.body.contains("slow") {
+            finished.wait();
+        }
+        legacy(request, reply);
+    });
+    // Less than the time for which the place is kept without an answer.
+    let scene = scene_at(&site.url(), json!({"maxConcurrentCalls": 1, "toolCallTimeoutMs": 4000}));
+    let mut host = Served::start(&scene);
+    let slow = host.begin("slow");
+    until("the call arrives", || site.seen("tools/call").pop());
+    host.client.cancel(&slow);
+    until("it is cancelled", || site.seen("notifications/cancelled").pop());
+    let next = host.begin("hi");
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    assert_eq!(site.seen("tools/call").len(), 1);
+    finish.set(true);
+    assert_eq!(host.outcome(next).as_deref(), Ok("hi"));
+}
+
+#[test]
 fn an_outage_fails_calls_and_keeps_the_tools() {
     let (outage, is_down) = Switch::pair();
     let site = Site::new(
@@ -143,8 +220,8 @@ fn a_session_that_is_refused_under_our_id_or_with_a_500_is_renewed_too() {
         let scene = scene_at(&site.url(), json!({}));
         let mut host = Served::start(&scene);
         restart.set(true);
-        // A server that fails without a word about the session may have run the call.
-        assert_eq!(host.echo("first").is_ok(), message != "Oops");
+        // A server error can come after the call has run, whatever it says.
+        assert_eq!(host.echo("first").is_ok(), status != 500);
         host.works();
         assert_eq!(site.seen("initialize").len(), 2);
     }

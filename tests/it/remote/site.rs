@@ -58,7 +58,12 @@ impl Reply {
     }
 
     pub fn write_bytes(&mut self, bytes: &[u8]) {
-        let _ = self.wire.get_mut().write_all(bytes).and_then(|()| self.wire.get_mut().flush());
+        let _ = self.try_write(bytes);
+    }
+
+    pub fn try_write(&mut self, bytes: &[u8]) -> std::io::Result<()> {
+        self.wire.get_mut().write_all(bytes)?;
+        self.wire.get_mut().flush()
     }
 
     pub fn send(&mut self, status: u16, headers: &[(&str, &str)], body: &str) {

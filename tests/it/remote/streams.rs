@@ -48,6 +48,33 @@ fn a_broken_stream_is_resumed_from_its_last_event() {
 }
 
 #[test]
+fn an_answer_may_come_on_the_listening_stream() {
+    let pending = Mutex::new(None);
+    let (listen, is_listening) = Switch::pair();
+    let site = Site::new(move |request, reply| match request.kind() {
+        "GET" => {
+            reply.stream();
+            reply.event(&json!({"jsonrpc": "2.0", "id": "p", "method": "ping"}));
+            reply.event(&until("a call", || pending.lock().unwrap().take()));
+            reply.linger();
+        }
+        "POST" => {
+            listen.set(true);
+            legacy(request, reply);
+        }
+        "tools/call" => {
+            *pending.lock().unwrap() = Some(mcp::answer(request));
+            reply.send(202, &[], "");
+        }
+        _ => legacy(request, reply),
+    });
+    let scene = scene_at(&site.url(), json!({}));
+    let mut host = Served::start(&scene);
+    is_listening.wait();
+    host.works();
+}
+
+#[test]
 fn resuming_is_given_up_if_the_server_refuses_it() {
     let site = except(legacy, "tools/call", |_, reply| {
         reply.stream();

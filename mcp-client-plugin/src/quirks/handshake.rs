@@ -1,0 +1,20 @@
+//! Servers that do not follow the handshake.
+
+use crate::failure::Failure;
+
+/// Whether `initialize` was refused for its revision, so that an older one is worth offering. A server should answer
+/// with a revision that it does speak instead.
+///
+/// Needed by cpp-mcp (error -32602) and xiaohongshu-mcp (HTTP 400 with plain text).
+pub fn refuses_the_revision(failure: &Failure) -> bool {
+    let is_refusal = failure.is_about_the_request() && !matches!(failure, Failure::Invalid(_));
+    is_refusal && failure.to_string().to_ascii_lowercase().contains("version")
+}
+
+/// Whether the handshake goes on although `notifications/initialized` has met this failure. If the server does mind,
+/// the first request will show it.
+///
+/// Needed by node-red-contrib-mcp-server and ida-pro-mcp, which answered it with "method not found".
+pub fn may_ignore_for_initialized(failure: &Failure) -> bool {
+    failure.is_about_the_request()
+}
