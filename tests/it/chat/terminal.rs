@@ -89,6 +89,27 @@ fn a_form_that_is_left_is_cancelled() {
 }
 
 #[test]
+fn a_withdrawn_form_says_so_and_leaves_nothing_typed() {
+    let scene = with_server();
+    let model = Model::new([calls(&[("mcp__s__ask", json!({}))]), says("Done")]);
+    let mut terminal = Terminal::new(&scene, &model.chat(&["--allow", "*"]));
+    terminal.prompt("one\r");
+    terminal.shows("The server s asks");
+    terminal.answer("[y/N] ", "y\r");
+    terminal.answer("name: ", "half an answ");
+    terminal.shows("half an answ");
+
+    let withdrawal = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 0}});
+    let arguments = json!({"stdout": format!("{withdrawal}\n")}).to_string();
+    scene.run(&["call", "--attach", "mcp__s__write", &arguments]).exits(0);
+    terminal.shows("The form of s was withdrawn");
+
+    send(Signal::SIGINT, &terminal.child);
+    terminal.prompt("two\r");
+    assert_eq!(model.request(1).transcript().last().unwrap(), "user: two");
+}
+
+#[test]
 fn tables_fit_and_no_control_character_of_a_server_gets_through() {
     let (scene, description) = (Scene::new(), format!("{HOSTILE} {}end", "wide 漢字 ".repeat(20)));
     let schema = json!({"type": "object", "properties": {"p": {"description": description, "default": 7}}});
