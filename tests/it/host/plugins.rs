@@ -122,7 +122,7 @@ fn a_library_that_met_a_shortage_of_memory_is_loaded_once_that_has_passed() {
     let scene = Scene::new();
     fs::copy(library("hello"), scene.path("large.so")).unwrap();
     fs::File::options().write(true).open(scene.path("large.so")).unwrap().set_len(24 * MIB).unwrap();
-    scene.configure([]);
+    scene.configure([hello_row(library("howdy"), "greet")]);
     let host = Running::serve(&scene, &[]);
     let limit_memory = |limit: &str| {
         let arguments = [format!("--pid={}", host.id()), format!("--data={limit}:")];
