@@ -136,6 +136,7 @@ fn a_library_that_met_a_shortage_of_memory_is_loaded_once_that_has_passed() {
     scene.configure([hello_row("./large.so", "greet")]);
     logged(&scene, "short of resources");
     limit_memory("unlimited");
-    scene.run(&["reload"]).exits(0);
-    scene.run(&["call", "--attach", "greet", "name=Ada"]).exits(0).prints("Hello, Ada!");
+    // Only the config is written again. The library's file is as it was when the load failed.
+    scene.configure([hello_row("./large.so", "greet")]);
+    eventually("its code runs", || scene.run(&["call", "--attach", "greet", "name=Ada"]).out == "Hello, Ada!\n");
 }
