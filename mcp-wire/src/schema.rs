@@ -89,3 +89,35 @@ impl<'a> Node<'a> {
         candidates.filter(|candidate| candidate.is_object())
     }
 }
+
+/// One step on the way from a node to one that it contains.
+#[cfg(feature = "repair")]
+pub(crate) struct Step<'n, 'a> {
+    /// The node that the step arrives at.
+    pub node: &'n Node<'a>,
+    /// Its position, if it is an item of an array.
+    index: Option<usize>,
+}
+
+#[cfg(feature = "repair")]
+impl Step<'_, '_> {
+    /// The key or the index.
+    pub fn name(&self) -> String {
+        self.index.map_or_else(|| self.node.key.to_string(), |index| index.to_string())
+    }
+}
+
+#[cfg(feature = "repair")]
+impl<'a> Node<'a> {
+    /// The way from this node down to `target`.
+    pub fn steps_to<'n>(&'n self, target: &Self) -> impl Iterator<Item = Step<'n, 'a>> + use<'n, 'a> {
+        let start = target.span.start;
+        let mut parent = self;
+        std::iter::from_fn(move || {
+            let position = parent.children.partition_point(|child| child.span.start <= start).checked_sub(1)?;
+            let index = parent.is_array().then_some(position);
+            parent = &parent.children[position];
+            Some(Step { node: parent, index })
+        })
+    }
+}

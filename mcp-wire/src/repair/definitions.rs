@@ -2,8 +2,14 @@
 
 use std::borrow::Cow;
 
+use super::formats::{fit_size, is_absolute_uri, is_priority, is_timestamp};
 use super::shape::{Field, Fit, Losses, Shape, fit_record};
 use super::tool_schemas::{fit_input_schema, fit_output_schema};
+use crate::edit::edit_object;
+use crate::schema::Node;
+
+/// The Rust client reads no message that nests 128 levels deep, and a list puts up to six around a member.
+const MAX_MEMBER_DEPTH: usize = 120;
 
 /// What a definition defines.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,10 +27,10 @@ pub enum Kind {
 /// A definition that strict clients accept.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Repaired<'a> {
-    /// The definition, borrowed if it was sound. `None` if it lacks a usable name or URI.
+    /// The definition, borrowed if it was sound. `None` if it lacks a name, or a resource an absolute URI.
     pub json: Option<Cow<'a, str>>,
     /// The paths of the parts that had to be left out, such as `annotations.title`, for a warning. If `json` is
-    /// `None`, the member that is to blame.
+    /// `None`, the last one is to blame.
     pub lost: Vec<String>,
 }
 
@@ -46,8 +52,9 @@ pub fn definition(kind: Kind, json: &str) -> Repaired<'_> {
         Kind::Template => TEMPLATE,
     };
     let mut losses = Losses::default();
-    let json = match fit_record(fields, json, &mut losses) {
-        Fit::Sound => Some(json.into()),
+    let json = without_deep_members(json, &mut losses).map_or(Cow::Borrowed(json), Cow::Owned);
+    let json = match fit_record(fields, &json, &mut losses) {
+        Fit::Sound => Some(json),
         Fit::Repaired(json) => Some(json.into()),
         Fit::Empty | Fit::Unusable => None,
     };
@@ -55,6 +62,30 @@ pub fn definition(kind: Kind, json: &str) -> Repaired<'_> {
         losses.0.push("definition".into());
     }
     Repaired { json, lost: losses.0 }
+}
+
+fn without_deep_members(definition: &str, losses: &mut Losses) -> Option<String> {
+    if !nests_deeper_than(definition, MAX_MEMBER_DEPTH + 1) {
+        return None;
+    }
+    edit_object(definition, |definition| {
+        definition.retain(|key, value| {
+            let is_too_deep = nests_deeper_than(value, MAX_MEMBER_DEPTH);
+            if is_too_deep {
+                losses.0.push(key.into());
+            }
+            !is_too_deep
+        });
+        true
+    })
+}
+
+fn nests_deeper_than(json: &str, levels: usize) -> bool {
+    fn depth(node: &Node<'_>) -> usize {
+        usize::from(node.is_object() || node.is_array()) + node.children.iter().map(depth).max().unwrap_or(0)
+    }
+    let has_enough_brackets = memchr::memchr2_iter(b'{', b'[', json.as_bytes()).nth(levels).is_some();
+    has_enough_brackets && Node::parse(json).is_some_and(|root| depth(&root) > levels)
 }
 
 const TOOL: &[Field] = &[
@@ -85,7 +116,7 @@ const PROMPT: &[Field] =
 const ARGUMENT: &[Field] = &[NAME, TITLE, DESCRIPTION, Field::optional("required", Shape::Boolean)];
 
 const RESOURCE: &[Field] = &[
-    Field::required("uri", Shape::Text),
+    Field::required("uri", Shape::Accepted(is_absolute_uri)),
     Field::or_copy_of("name", Shape::Text, "uri"),
     TITLE,
     DESCRIPTION,
@@ -93,7 +124,7 @@ const RESOURCE: &[Field] = &[
     META,
     MIME_TYPE,
     ANNOTATIONS,
-    Field::optional("size", Shape::Accepted(|size| size.parse::<u64>().is_ok())),
+    Field::optional("size", Shape::Custom(fit_size)),
 ];
 
 const TEMPLATE: &[Field] = &[
@@ -125,9 +156,5 @@ const ICON: &[Field] = &[
 const RESOURCE_ANNOTATIONS: &[Field] = &[
     Field::optional("audience", Shape::List(&Shape::Choice(&["user", "assistant"]))),
     Field::optional("priority", Shape::Accepted(is_priority)),
-    Field::optional("lastModified", Shape::Text),
+    Field::optional("lastModified", Shape::Accepted(is_timestamp)),
 ];
-
-fn is_priority(value: &str) -> bool {
-    value.parse::<f64>().is_ok_and(|priority| (0.0..=1.0).contains(&priority))
-}

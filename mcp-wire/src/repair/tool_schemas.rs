@@ -1,5 +1,6 @@
 //! The top level of a tool's `inputSchema` and `outputSchema`, which clients check as part of the definition.
 
+use super::compilable::fit_compilable;
 use super::shape::{Field, Fit, Losses, Shape, fit_of_non_object, fit_record};
 use crate::edit::{is_object, is_text};
 use crate::{Object, json};
@@ -22,7 +23,19 @@ pub(super) fn fit_output_schema(schema: &str, losses: &mut Losses) -> Fit {
     if schema == "true" {
         return Fit::Empty;
     }
-    fit_record(&[DIALECT, PROPERTIES, REQUIRED], schema, losses)
+    if !is_object(schema) {
+        return fit_of_non_object(schema);
+    }
+    let fit_top_level =
+        |schema: &str, losses: &mut Losses| fit_record(&[DIALECT, PROPERTIES, REQUIRED], schema, losses);
+    match fit_compilable(schema, losses) {
+        Fit::Sound => fit_top_level(schema, losses),
+        Fit::Repaired(schema) => match fit_top_level(&schema, losses) {
+            Fit::Sound => Fit::Repaired(schema),
+            other => other,
+        },
+        other => other,
+    }
 }
 
 fn fit_object_type(value: &str, _: &mut Losses) -> Fit {
