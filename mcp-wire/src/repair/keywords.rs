@@ -112,8 +112,14 @@ fn is_regex(pattern: &str) -> bool {
     const MAX_ALTERNATIVES: usize = 1000;
     let flags = regress::Flags { unicode: true, no_opt: true, ..Default::default() };
     pattern.matches('|').count() <= MAX_ALTERNATIVES
+        && !repeats_word_boundary(pattern)
         && !needs_recent_javascript(pattern)
         && regress::Regex::with_flags(pattern, flags).is_ok()
+}
+
+/// The library allows a quantifier after `\b`, and JavaScript does not.
+fn repeats_word_boundary(pattern: &str) -> bool {
+    pattern.as_bytes().windows(3).any(|bytes| matches!(bytes, [b'\\', b'b' | b'B', b'*' | b'+' | b'?' | b'{']))
 }
 
 /// Flags on a group, as in `(?i:a)`, and a group name that is used twice came only with Node 23.

@@ -141,7 +141,10 @@ impl<'n, 'a> References<'n, 'a> {
             return parent.children.get(key.parse().ok().filter(|index: &usize| index.to_string() == key)?);
         }
         let index = || parent.children.iter().map(|child| (&*child.key, child)).collect();
-        self.indexes.entry(parent.span.start).or_insert_with(index).get(&*key).copied()
+        let members = self.indexes.entry(parent.span.start).or_insert_with(index);
+        // On its way through `$defs`, Ajv takes a definition that is named `$id` for an id, and throws.
+        let misleads_ajv = parent.key == "$defs" && members.contains_key("$id");
+        members.get(&*key).copied().filter(|_| !misleads_ajv)
     }
 }
 
@@ -179,12 +182,19 @@ fn document(address: Option<&Url>) -> &str {
 fn is_sound_root_id(id: &str, address: &Url) -> bool {
     let id = id.strip_suffix('#').unwrap_or(id);
     let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~/:".contains(&byte));
-    let is_malformed_urn =
-        address.scheme() == "urn" && address.path().split(':').filter(|it| !it.is_empty()).count() < 2;
+    let is_normalized = document(Some(address)).trim_start_matches(UNNAMED) == id;
+    let is_malformed_urn = address.scheme() == "urn" && !starts_with_namespace(address.path());
     // Ajv looks the id up in a JavaScript object, which also holds the schemas of JSON Schema itself.
     let is_taken =
         id.starts_with("__") || INHERITED_KEYS.contains(&id) || address.host_str() == Some("json-schema.org");
-    is_plain && !is_malformed_urn && !is_taken
+    is_plain && is_normalized && !is_malformed_urn && !is_taken
+}
+
+/// Whether what follows `urn:` is a namespace and a name, as RFC 8141 requires.
+fn starts_with_namespace(path: &str) -> bool {
+    let Some((namespace, name)) = path.split_once(':') else { return false };
+    let is_word = namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    is_word && !namespace.starts_with('-') && (2..=32).contains(&namespace.len()) && !name.is_empty()
 }
 
 fn is_anchor(name: &str) -> bool {

@@ -141,6 +141,7 @@ fn a_keyword_that_does_not_compile_is_lost_unless_that_makes_the_schema_stricter
         ("pattern", json!("(?P<name>a)")),
         ("pattern", json!("a\\-b")),
         ("pattern", json!("(?i:a)")),
+        ("pattern", json!("\\b*")),
         ("enum", json!([])),
         ("exclusiveMinimum", json!(true)),
         ("required", json!(true)),
@@ -172,7 +173,7 @@ fn inner_ids_give_way_to_paths() {
 
 #[test]
 fn an_id_that_ajv_cannot_file_is_left_out() {
-    for id in ["constructor", "urn:x", "%zz", "", "http://json-schema.org/draft-07/schema#"] {
+    for id in ["constructor", "./a", "urn:x", "urn:a.b:c", "%zz", "", "http://json-schema.org/draft-07/schema#"] {
         assert_output_becomes(&json!({"$id": id}), &json!({}), &[]);
     }
 }
