@@ -6,6 +6,7 @@ use cordis_config::{
     Composer, ConfigError, Entry, Evaluator, Location, Node, Sources, Spec, Value, mask_by_name, to_yaml,
 };
 use cordis_os::Environment;
+use cordis_secrets::text::conceal;
 use foldhash::quality::FixedState;
 use host_abi::Inspection;
 
@@ -13,7 +14,6 @@ use super::mask::{mask_as_config, mask_everywhere};
 use super::row::{Claim, Recipe, Row};
 use super::settings::settings;
 use crate::library::{Bundled, Library, LibraryFiles, Settings};
-use crate::text::conceal;
 
 /// Loads one config, again and again.
 pub(crate) struct Loader {
@@ -58,7 +58,7 @@ impl Loader {
         let mut masked = 0;
         for Spec { entry, is_group, .. } in &mut specs {
             let library = match self.library(entry) {
-                // Only the plugin knows all of its secrets, so the dump has to wait until it can be loaded.
+                // Only the plugin knows all of its secrets, so there is no dump while it cannot be loaded.
                 Err(fault) if fault.is_temporary() => return Err(fault),
                 outcome => outcome.ok(),
             };
@@ -67,8 +67,14 @@ impl Loader {
             }
             // A misspelt name, a slip in the indentation or an include that is off can put our secrets anywhere.
             let is_irregular = (library.is_none() && !*is_group) || entry.check().is_err();
-            if is_irregular && let Some(Ok(bundled)) = self.bundled.first().map(Bundled::load) {
-                masked += mask_everywhere(&mut entry.node, &bundled);
+            if is_irregular && let Some(bundled) = self.bundled.first() {
+                match bundled.load() {
+                    Ok(library) => masked += mask_everywhere(&mut entry.node, &library),
+                    Err(error) if error.is_shortage() => {
+                        return Err(entry.fault("name", format!("the bundled plugin {error}")).temporary_if(true));
+                    }
+                    Err(_) => {}
+                }
             }
             masked += mask_by_name(&mut entry.node);
             // The dump may be saved in another folder.
@@ -161,11 +167,7 @@ impl Loader {
             let known: String = names.map(|name| format!("{name} or ")).collect();
             return Err(entry.fault("name", format!("unknown plugin {name}; use {known}the path of a plugin library")));
         };
-        loaded.map_err(|error| {
-            entry
-                .fault("name", format!("{name} {error}"))
-                .temporary_if(error.is_shortage())
-        })
+        loaded.map_err(|error| entry.fault("name", format!("{name} {error}")).temporary_if(error.is_shortage()))
     }
 }
 

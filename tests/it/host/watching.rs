@@ -4,6 +4,7 @@ use std::fs;
 use std::net::TcpStream;
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::process::Command;
 
 use cordis_mcp::Environment;
 use serde_json::{Value, json};
@@ -203,7 +204,7 @@ fn relative_paths_count_from_the_given_folder_and_are_shown_as_named() {
 fn an_edit_that_met_a_lack_of_descriptors_is_applied_afterwards() {
     let scene = Scene::new();
     scene.write("cordis.yml", listing(&scene, "a"));
-    // The command hides its limits from other processes of its user, so its descriptors are used up by clients.
+    // Idle clients use up the descriptors.
     let limited = ["-c", r#"ulimit -n 64; exec "$0" "$@""#, env!("CARGO_BIN_EXE_cordis-mcp")];
     let serve = ["serve", "-c", "cordis.yml", "--http", "127.0.0.1:0"];
     let log = fs::File::create(scene.path("serve.log")).unwrap();
@@ -218,4 +219,26 @@ fn an_edit_that_met_a_lack_of_descriptors_is_applied_afterwards() {
     eventually("the edit is applied", || !scene.journal("b", "start").is_empty());
     scene.write("cordis.yml", listing(&scene, "c"));
     eventually("the next edit is too", || !scene.journal("c", "start").is_empty());
+}
+
+#[test]
+fn an_edit_that_met_a_lack_of_threads_is_applied_afterwards() {
+    let scene = Scene::new();
+    scene.write("cordis.yml", listing(&scene, "a"));
+    let host = Running::serve(&scene, &[]);
+    scene.run(&["call", "--attach", "mcp__a__pid"]).exits(0);
+    let limit_memory = |limit: &str| {
+        let arguments = [format!("--pid={}", host.id()), format!("--data={limit}:")];
+        assert!(Command::new("prlimit").args(arguments).status().unwrap().success());
+    };
+    let status = fs::read_to_string(format!("/proc/{}/status", host.id())).unwrap();
+    let used_kib: u64 =
+        status.split_whitespace().skip_while(|word| *word != "VmData:").nth(1).unwrap().parse().unwrap();
+
+    // This leaves room for small allocations, but not for the stack of a thread. The expression needs one more.
+    limit_memory(&((used_kib + 1500) * 1024).to_string());
+    scene.write("cordis.yml", listing(&scene, "b").to_string().replace(r#""stdio""#, r#" !!js "'stdio'""#));
+    logged(&scene, "trying again");
+    limit_memory("unlimited");
+    eventually("the edit is applied", || !scene.journal("b", "start").is_empty());
 }
