@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use cordis_config::row_schema;
 use cordis_os::Environment;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::row_schema;
 use crate::focus::Focus;
 use crate::instance::{ClientState, Services};
 use crate::layer::Layer;

@@ -1,4 +1,3 @@
 //! Parses and edits config files.
 
 pub use cordis_config::{ConfigError, Location, Member, Node, Value, append_rows, is_json, parse, read_text, to_yaml};
-pub(crate) use cordis_config::{Stamp, row_schema};

@@ -9,13 +9,13 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use abi_stable::std_types::RStr;
+use cordis_config::Stamp;
 use host_abi::{Inspection, raw};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::error::LoadError;
 use self::load::LayoutCheck;
-use crate::config::Stamp;
 
 const MAX_LIBRARY_BYTES: u64 = 1 << 30;
 
