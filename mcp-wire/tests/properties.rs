@@ -67,7 +67,7 @@ proptest! {
     #[test]
     fn a_broken_response_still_names_its_call(id: u64, content in any_json(), id_first: bool, fault in select(["NaN", "[[[", "\"", "tru"].as_slice())) {
         let text = response(id, &json!({"content": content, "x": "FAULT"}), id_first).to_string().replace("\"FAULT\"", fault);
-        prop_assert_eq!(Message::parse(text.into()).unwrap_err().answers(), Some(id));
+        prop_assert_eq!(Message::parse(text.into()).unwrap_err().response_id(), Some(id));
     }
 
     #[test]
@@ -129,7 +129,7 @@ fn log_lines_answer_no_call_and_batches_are_split() {
         r#"sent {"jsonrpc":"2.0","id":1,"result":{}}"#,
         r#"{"jsonrpc":"2.0","method":"m","id":1,"params":NaN}"#,
     ] {
-        assert_eq!(Message::parse(noise.into()).unwrap_err().answers(), None, "{noise}");
+        assert!(!Message::parse(noise.into()).unwrap_err().is_broken_response(), "{noise}");
     }
     let batch = Payload::new(br#"[{"id":1,"result":{}},{"method":"m"}]"#.into());
     assert_eq!(batch.map(|message| message.unwrap().kind()).collect::<Vec<_>>(), [Kind::Result, Kind::Notification]);
