@@ -3,7 +3,6 @@
 //! A message is checked in one pass that notes where its parts lie. The parts stay JSON text until somebody asks, so
 //! what passes through is lossless and costs no tree.
 
-mod edit;
 pub mod encode;
 mod error;
 pub mod headers;
@@ -11,7 +10,6 @@ pub mod json;
 mod lines;
 mod log_level;
 mod message;
-mod object;
 mod outbox;
 pub mod protocol;
 #[cfg(feature = "repair")]
@@ -28,10 +26,10 @@ mod unreadable;
 pub mod uri_template;
 
 pub use crate::error::RpcError;
+pub use crate::json::object::Object;
 pub use crate::lines::{Line, LineBuffer, append_line};
 pub use crate::log_level::LogLevel;
 pub use crate::message::{Field, Kind, Message, Payload};
-pub use crate::object::Object;
 pub use crate::outbox::Outbox;
 pub use crate::revision::Revision;
 pub use crate::salvage::{MessageStart, id_in_tail, request_id_in_head};

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::formats::{fit_size, is_absolute_uri, is_priority, is_timestamp};
 use super::shape::{Field, Fit, Losses, Shape, fit_record};
 use super::tool_schemas::{fit_input_schema, fit_output_schema};
-use crate::edit::edit_object;
+use crate::json::edit::edit_object;
 use crate::schema::Node;
 
 /// The Rust client reads no message that nests 128 levels deep, and a list puts up to six around a member.

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use crate::edit::{changed_or, edit_object};
 use crate::json;
+use crate::json::edit::{changed_or, edit_object};
 
 /// The `$id`s of the output schemas in one list of tools.
 ///

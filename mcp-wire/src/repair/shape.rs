@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::edit::{is_array, is_object};
+use crate::json::edit::{is_array, is_object};
 use crate::{Object, json};
 
 /// What a value must look like.

@@ -2,7 +2,7 @@
 
 use super::compilable::fit_compilable;
 use super::shape::{Field, Fit, Losses, Shape, fit_of_non_object, fit_record};
-use crate::edit::{is_object, is_text};
+use crate::json::edit::{is_object, is_text};
 use crate::{Object, json};
 
 const DIALECT: Field = Field::optional("$schema", Shape::Text);

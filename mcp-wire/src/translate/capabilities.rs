@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::edit::{changed_or, edit_object};
+use crate::json::edit::{changed_or, edit_object};
 use crate::protocol::extension;
 use crate::{Object, Revision, json};
 

@@ -1,6 +1,6 @@
 //! Content blocks, for a revision that lacks their type.
 
-use crate::edit::edit_object;
+use crate::json::edit::edit_object;
 use crate::{Object, Revision};
 
 /// The first revision that has every type of content block.

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::capabilities::lacks_forms;
 use super::untranslatable::{Untranslatable, require_capability, require_feature};
-use crate::edit::{edit_object, is_text};
+use crate::json::edit::{edit_object, is_text};
 use crate::{Object, Revision, json};
 
 /// Edits the parameters for the client, and tells whether they changed.

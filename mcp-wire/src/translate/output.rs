@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::edit::{changed_or, edit_object, is_object, is_text};
+use crate::json::edit::{changed_or, edit_object, is_object, is_text};
 use crate::schema::Node;
 use crate::{Object, Revision, json};
 

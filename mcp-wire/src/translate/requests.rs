@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::untranslatable::{Untranslatable, require_capability};
 use super::{elicitation, sampling};
-use crate::edit::{changed_or, edit_object};
+use crate::json::edit::{changed_or, edit_object};
 use crate::protocol::method;
 use crate::{Object, Revision};
 

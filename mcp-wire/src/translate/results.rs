@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::capabilities::remove_within;
 use super::content::{self, ALL_BLOCKS_SINCE};
 use super::output::{changed_tool, wrap_structured_content};
-use crate::edit::{changed_or, edit_object, is_object, is_text};
+use crate::json::edit::{changed_or, edit_object, is_object, is_text};
 use crate::protocol::{self, meta, method};
 use crate::{Object, Revision, json};
 

@@ -2,7 +2,7 @@
 
 use super::output::{changed_tool, wrap_structured_content};
 use super::untranslatable::{Untranslatable, require_capability, require_feature};
-use crate::edit::{edit_object, is_array, is_object, is_text};
+use crate::json::edit::{edit_object, is_array, is_object, is_text};
 use crate::{Object, Revision, json};
 
 const TOOLS: &str = "tools in sampling";

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::json::{Cursor, members, quote, unquote};
-use crate::object::Object;
+use super::object::Object;
+use super::read::{Cursor, members, quote, unquote};
 
 /// The value at the end of a path of keys. Null reads as absent.
 pub fn get<'a>(json: &'a str, path: &[&str]) -> Option<&'a str> {

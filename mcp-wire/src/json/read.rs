@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use jiter::{Jiter, Peek};
 
-pub use crate::edit::{contains, get, items, list, map_items, map_strings, set};
 use crate::unescape::{escaped_unit, unescape};
 
 /// A text is not the JSON that was expected, or nests deeper than 200 levels.

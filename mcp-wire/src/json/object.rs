@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::json::{Cursor, quote, unquote};
+use super::read::{Cursor, quote, unquote};
 
 /// The members of a JSON object, in order. What is not edited is written as it was read, so large integers and
 /// unknown members survive. If a key is repeated, its last value counts.
