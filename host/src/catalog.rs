@@ -54,6 +54,11 @@ impl Entry {
         &self.0.origin.name
     }
 
+    /// Whether both come from the same act of publishing. Entries that a row publishes anew are equal, but not the same.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// All other fields, as a JSON object in its source's own spelling.
     pub fn fields(&self) -> &str {
         &self.0.entry.body

@@ -43,8 +43,9 @@ impl raw::SchemaApi for Schema {
                 return Ok(());
             }
             let has_conditions = !matches!(self.validator.draft(), Draft::Draft4 | Draft::Draft6);
-            let locator =
-                self.locator.get_or_init(|| build(&self.source, |schema| silence_branches(schema, has_conditions)).ok());
+            let locator = self
+                .locator
+                .get_or_init(|| build(&self.source, |schema| silence_branches(schema, has_conditions)).ok());
             let error = locator.as_ref().and_then(|locator| locator.validate(document.root()).err());
             let error = error.ok_or("at the top")?;
             let path = error.instance_path().as_str();

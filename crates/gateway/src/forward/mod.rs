@@ -1,0 +1,99 @@
+//! Sends a client's request to a row, and makes the row's answer fit that client.
+
+mod failure;
+mod links;
+mod mask;
+mod result;
+
+use std::sync::Arc;
+
+use cordis_host::{Entry, Listener, Request};
+use futures_util::FutureExt;
+use mcp_wire::{Field, RpcError, json, protocol};
+use tokio::sync::mpsc;
+
+pub use self::links::show_uri_at;
+use crate::exchange::{Exchange, Outcome, Reply};
+use crate::rounds::{Round, Running};
+use crate::task_ids;
+
+/// Passes the request on to a row, with these params.
+pub async fn to_row(exchange: &Exchange<'_>, row: &str, params: &str) -> Outcome {
+    let params = without_qualified_task(exchange, row, params.into());
+    send(exchange, row, None, Request::to_row(row, exchange.method.to_string(), params)).await
+}
+
+/// Calls a tool.
+pub async fn to_tool(exchange: &Exchange<'_>, tool: &Entry, mut call: Request) -> Outcome {
+    call.meta = call.meta.map(|meta| without_qualified_task(exchange, tool.row(), meta));
+    send(exchange, tool.row(), Some(tool), call).await
+}
+
+fn without_qualified_task(exchange: &Exchange<'_>, row: &str, params: String) -> String {
+    if !exchange.view().is_merged() {
+        return params;
+    }
+    task_ids::unqualify(&params, task_ids::RELATED, row).unwrap_or(params)
+}
+
+async fn send(exchange: &Exchange<'_>, row: &str, tool: Option<&Entry>, mut request: Request) -> Outcome {
+    let revision = exchange.state.servers.revision_of(row);
+    request.context.client = exchange.profile.name.clone();
+    let outcome = if exchange.profile.is_modern() && !revision.is_modern() {
+        match Box::pin(send_to_legacy_server(exchange, row, request)).await? {
+            Round::Last(outcome) => outcome,
+            Round::InputRequired(result) => return Ok(exchange.sign(Reply::Written(result), Some(row))),
+        }
+    } else {
+        exchange.state.host.request(request.with_listener(exchange.listener())).await
+    };
+    // The row may have been restarted in the meantime, with a server of another revision.
+    let revision = exchange.state.servers.revision_of(row);
+    match outcome {
+        Ok(output) => Ok(result::for_client(exchange, row, revision, tool, output)),
+        Err(error) => failure::for_client(exchange, row, revision, error),
+    }
+}
+
+/// Sends a modern client's request. The server keeps a log level, and asks its questions while it works.
+async fn send_to_legacy_server(exchange: &Exchange<'_>, row: &str, request: Request) -> Result<Round, RpcError> {
+    let state = exchange.state;
+    if let Some(level) = exchange.metadata.log_level()
+        && state.upstream.log_level(row).is_none_or(|current| current > level)
+        && state.servers.get(row).is_some_and(|server| server.declares("logging"))
+    {
+        state.upstream.set_log_level(row, level).await;
+    }
+    let may_ask = protocol::may_ask_for_input(&exchange.method);
+    let params = exchange.params();
+    if may_ask
+        && json::contains(params, "requestState")
+        && let Some(given) = json::get(params, &["requestState"])
+        && let given = json::unquote(given).unwrap_or_default()
+        && given != failure::STATE_OF_NEW_ATTEMPT
+    {
+        return state.rounds.resume(&given, &subject(exchange), params, exchange.open_request()).await;
+    }
+    if !may_ask || state.options.is_stateless || exchange.profile.capabilities() == "{}" {
+        return Ok(Round::Last(state.host.request(request.with_listener(exchange.listener())).await));
+    }
+    let (asked, questions) = mpsc::channel(1);
+    let backchannel = exchange.backchannel(Some(asked));
+    let request = request.with_listener(Listener::of(Arc::clone(&backchannel) as _));
+    let (host, reservation) = (state.host.clone(), exchange.reservation.lock().take());
+    let outcome = async move {
+        let _reservation = reservation;
+        host.request(request).await
+    };
+    Ok(state
+        .rounds
+        .advance(Running { subject: subject(exchange), outcome: outcome.boxed(), questions, backchannel })
+        .await)
+}
+
+/// The view, the method and the name or URI of a request.
+fn subject(exchange: &Exchange<'_>) -> String {
+    let named = exchange.request.field(Field::Name).or_else(|| json::get(exchange.params(), &["uri"]));
+    let named = named.and_then(json::unquote).unwrap_or_default();
+    [exchange.view().name.as_deref().unwrap_or_default(), &exchange.method, &named].join("\n")
+}

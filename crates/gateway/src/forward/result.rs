@@ -1,0 +1,89 @@
+//! Makes a server's result fit the client that asked. Most results pass through untouched.
+
+use cordis_host::{Entry, Output, Route};
+use mcp_wire::protocol::{RESULT_FORMAT, method};
+use mcp_wire::{Object, Revision, json, translate};
+
+use super::{links, mask};
+use crate::backchannel::name_form;
+use crate::exchange::{Exchange, Reply, text_result};
+use crate::task_ids;
+
+pub fn for_client(exchange: &Exchange<'_>, row: &str, from: Revision, tool: Option<&Entry>, output: Output) -> Reply {
+    if tool.is_some() && output.format() != RESULT_FORMAT {
+        return exchange.own_result(projection(&output));
+    }
+    let (method, to) = (&*exchange.method, exchange.profile.revision);
+    let has_failed = output.is_error() || (method == method::GET_TASK && has_failed_task(output.json()));
+    let mut reply = Reply::Relayed(output);
+    if has_failed {
+        reply = reply.map(mask::secrets_in);
+    }
+    if !to.is_modern()
+        && json::contains(&reply, "structuredContent")
+        && tool.is_some_and(|tool| translate::wraps_output(tool.fields(), to))
+    {
+        reply = reply.map(translate::wrap_output);
+    }
+    if method == method::CALL_TOOL
+        && !to.is_modern()
+        && let Some(id) = created_task(exchange, &reply)
+    {
+        exchange.client.subscriber().add_task(row, id);
+    }
+    if exchange.view().is_merged() {
+        reply = with_merged_names(exchange, row, from, reply);
+    }
+    exchange.sign(reply.map(|json| translate::result(method, json, from, to)), Some(row))
+}
+
+/// The output of another plugin than `mcp-client` is no MCP result, so the client gets what a model would read of it.
+fn projection(output: &Output) -> String {
+    match output.project(Route::Text) {
+        Ok(projection) => text_result(&projection.into_text(), output.is_error()),
+        Err(error) => text_result(&error.to_string(), true),
+    }
+}
+
+fn has_failed_task(task: &str) -> bool {
+    json::get(task, &["status"]) == Some("\"failed\"") || json::get(task, &["result", "isError"]) == Some("true")
+}
+
+/// The id of the legacy task that a call has asked for and been given.
+fn created_task(exchange: &Exchange<'_>, result: &str) -> Option<String> {
+    let has_asked = json::contains(exchange.params(), "\"task\"") && json::get(exchange.params(), &["task"]).is_some();
+    has_asked.then(|| task_ids::at(result, task_ids::CREATED))?
+}
+
+/// Among several servers, URIs, task ids and forms must tell which one they belong to.
+fn with_merged_names(exchange: &Exchange<'_>, row: &str, from: Revision, mut reply: Reply) -> Reply {
+    reply = reply.edit(|json| links::show_uris_in(exchange.state, row, json));
+    if json::contains(&reply, "taskId") {
+        let is_modern_task = from.is_modern() && json::get(&reply, &["resultType"]) == Some("\"task\"");
+        if is_modern_task || [method::GET_TASK, method::CANCEL_TASK].contains(&&*exchange.method) {
+            reply = reply.edit(|json| task_ids::qualify(json, task_ids::OWN, row));
+        }
+        if created_task(exchange, &reply).is_some() {
+            reply = reply.edit(|json| task_ids::qualify(json, task_ids::CREATED, row));
+        }
+        reply = reply.edit(|json| task_ids::qualify(json, task_ids::RELATED, row));
+    }
+    if from.is_modern() && json::contains(&reply, "inputRequests") && exchange.state.servers.are_several() {
+        reply = reply.edit(|json| with_named_forms(row, json));
+    }
+    reply
+}
+
+fn with_named_forms(row: &str, result: &str) -> Option<String> {
+    let given = Object::parse(json::get(result, &["inputRequests"])?);
+    let mut named = Object::new();
+    for (key, request) in given.iter() {
+        let is_form =
+            json::get(request, &["method"]).and_then(json::unquote).is_some_and(|asked| asked == method::ELICIT);
+        match json::get(request, &["params"]).filter(|_| is_form) {
+            Some(params) => named.set(key, json::set(request, &["params"], &name_form(row, params))),
+            None => named.set(key, request),
+        }
+    }
+    Some(json::set(result, &["inputRequests"], &named.to_json()))
+}

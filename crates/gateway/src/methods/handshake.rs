@@ -1,0 +1,120 @@
+//! `initialize` and `server/discover`: what a view says about itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cordis_host::RowState;
+use mcp_wire::protocol::{extension, method};
+use mcp_wire::{Object, Revision, RpcError, json, translate};
+use serde_json::json;
+use tokio::time::timeout;
+
+use crate::client::Standing;
+use crate::exchange::{Exchange, Outcome, Reply};
+use crate::profile::{Profile, supported_versions};
+use crate::servers::Server;
+
+/// How long the view of all servers waits for their instructions.
+const INSTRUCTIONS_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub async fn initialize(exchange: &Exchange<'_>) -> Outcome {
+    let proposed = Profile::of_handshake(exchange.params());
+    let server = server_of_view(exchange).await?;
+    // A server that has only an older revision answers with that one, and so do we on its behalf.
+    let revision = server.as_ref().map_or(proposed.revision, |server| server.revision.min(proposed.revision));
+    exchange.client.set_profile(Arc::new(proposed.with_revision(revision)));
+    if exchange.client.standing != Standing::Transient {
+        exchange.client.subscriber();
+    }
+    let description = describe(exchange, server.as_deref(), revision);
+    let info = server.as_ref().and_then(|server| server.info.as_deref()).unwrap_or(&exchange.state.info);
+    let mut result =
+        Object::parse(&description).with_text("protocolVersion", revision.as_str()).with("serverInfo", info);
+    result.remove("supportedVersions");
+    Ok(Reply::Written(result.to_json()))
+}
+
+pub async fn discover(exchange: &Exchange<'_>) -> Outcome {
+    let server = server_of_view(exchange).await?;
+    let description = describe(exchange, server.as_deref(), Revision::MODERN);
+    let mut result = Object::parse(&description).with("supportedVersions", supported_versions());
+    result.retain(|key, _| !["protocolVersion", "serverInfo"].contains(&key));
+    Ok(exchange.own_result(result.to_json()))
+}
+
+/// Waits for what the handshake needs. Returns the server of a one-server view, unless its row is of another plugin.
+async fn server_of_view(exchange: &Exchange<'_>) -> Result<Option<Arc<Server>>, RpcError> {
+    let host = &exchange.state.host;
+    let Some(row) = exchange.view().row(host) else {
+        let _ = timeout(INSTRUCTIONS_TIMEOUT, host.all_attempted()).await;
+        return Ok(None);
+    };
+    // The server may ask the client for its roots before it lists its tools, so this must not wait for those.
+    let mut changes = host.subscribe_to_entries();
+    tokio::select! {
+        () = host.attempted(&row) => {}
+        () = async { while exchange.state.servers.get(&row).is_none() && changes.changed().await {} } => {}
+    }
+    match exchange.state.servers.get(&row) {
+        Some(server) => Ok(Some(server)),
+        None => check_ready(exchange, &row).map(|()| None),
+    }
+}
+
+/// Fails with the cause if the row is not ready.
+pub fn check_ready(exchange: &Exchange<'_>, row: &str) -> Result<(), RpcError> {
+    let cause = match exchange.state.host.row(row) {
+        Ok(status) if status.state == RowState::Ready => return Ok(()),
+        Ok(status) => status.error.unwrap_or_else(|| format!("it is {}", status.state)),
+        Err(_) => "it is no longer in the config".into(),
+    };
+    Err(RpcError::new(RpcError::INTERNAL, format!("{row} is not available: {cause}")))
+}
+
+/// The members that the results of both handshakes have, for a client of revision `to`.
+fn describe(exchange: &Exchange<'_>, server: Option<&Server>, to: Revision) -> String {
+    // Without a session, a legacy client has no stream on which to hear of a change.
+    let can_announce = to.is_modern() || exchange.client.standing != Standing::Transient;
+    match server {
+        Some(server) => {
+            let result =
+                translate::result(method::DISCOVER, &server.handshake, server.revision, to.min(server.revision));
+            let capabilities = translate::server_capabilities(server.capabilities(), server.revision, to);
+            json::set(&result, &["capabilities"], &with_listed_tools(exchange, server, &capabilities))
+        }
+        None if exchange.view().is_merged() => {
+            let mut result = Object::new().with("capabilities", merged_capabilities(exchange, to, can_announce));
+            let instructions = exchange.state.servers.instructions();
+            if !instructions.is_empty() {
+                result.set_text("instructions", &instructions);
+            }
+            result.to_json()
+        }
+        None => json!({"capabilities": {"tools": {"listChanged": can_announce}}}).to_string(),
+    }
+}
+
+/// A row can have tools although its server declares none, as with `resources: true`.
+fn with_listed_tools(exchange: &Exchange<'_>, server: &Server, capabilities: &str) -> String {
+    if server.declares("tools") || exchange.state.host.tools_of(&server.row).is_empty() {
+        return capabilities.into();
+    }
+    json::set(capabilities, &["tools"], "{}")
+}
+
+/// All that any row might offer, because rows come and go after the handshake.
+fn merged_capabilities(exchange: &Exchange<'_>, to: Revision, can_announce: bool) -> String {
+    let mut capabilities = json!({
+        "tools": {"listChanged": can_announce && !exchange.state.options.is_on_demand},
+        "prompts": {"listChanged": can_announce},
+        "resources": {"listChanged": can_announce, "subscribe": can_announce},
+        "completions": {},
+        "logging": {},
+    });
+    if to.is_modern() {
+        capabilities["extensions"] = json!({extension::TASKS: {}, extension::APPS: {}});
+    } else if to == Revision::V2025_11_25 {
+        capabilities["tasks"] = json!({"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}});
+    }
+    capabilities.to_string()
+}

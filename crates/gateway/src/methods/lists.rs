@@ -1,0 +1,125 @@
+//! The lists of prompts, resources and resource templates.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use cordis_host::{Entry, Snapshot};
+use mcp_wire::protocol::{kind, method};
+use mcp_wire::repair::Kind;
+use mcp_wire::{Object, json};
+use tokio::time::timeout;
+
+use super::definitions::repaired;
+use crate::exchange::{Exchange, Outcome};
+use crate::forward;
+use crate::view::MERGED_LIST_TIMEOUT;
+
+#[derive(Clone, Copy)]
+pub struct List {
+    /// The kind of the host's entries.
+    entries: &'static str,
+    definitions: Kind,
+    /// The member of a result that holds the list.
+    key: &'static str,
+    /// The member of a definition that clients refer to it by.
+    name_key: &'static str,
+    /// The notification that announces a change.
+    announcement: &'static str,
+}
+
+pub const PROMPTS: List = List {
+    entries: kind::PROMPT,
+    definitions: Kind::Prompt,
+    key: "prompts",
+    name_key: "name",
+    announcement: method::PROMPTS_CHANGED,
+};
+pub const RESOURCES: List = List {
+    entries: kind::RESOURCE,
+    definitions: Kind::Resource,
+    key: "resources",
+    name_key: "uri",
+    announcement: method::RESOURCES_CHANGED,
+};
+pub const TEMPLATES: List = List {
+    entries: kind::TEMPLATE,
+    definitions: Kind::Template,
+    key: "resourceTemplates",
+    name_key: "uriTemplate",
+    announcement: method::RESOURCES_CHANGED,
+};
+
+pub async fn list(exchange: &Exchange<'_>, list: List) -> Outcome {
+    match exchange.view().row(&exchange.state.host) {
+        Some(row) => page_of_row(exchange, &row, list).await,
+        None => merged(exchange, list).await,
+    }
+}
+
+/// The server itself answers, so its pages, its cursors and its errors are as they would be direct.
+async fn page_of_row(exchange: &Exchange<'_>, row: &str, list: List) -> Outcome {
+    let page = forward::to_row(exchange, row, exchange.params()).await?;
+    let given = json::items(json::get(&page, &[list.key]).unwrap_or("[]"));
+    let sound = json::list(given.into_iter().filter_map(|definition| repaired(list.definitions, row, definition)));
+    Ok(page.edit(|page| Some(json::set(page, &[list.key], &sound))))
+}
+
+async fn merged(exchange: &Exchange<'_>, list: List) -> Outcome {
+    exchange.refuse_cursor()?;
+    let is_of_prompts = list.entries == kind::PROMPT;
+    let entries = if is_of_prompts {
+        fetch(exchange, list).await
+    } else {
+        // Whether a URI is shown as it is depends on both lists.
+        fetch_resources(exchange).await;
+        exchange.state.host.entries(list.entries)
+    };
+    let offers = exchange.state.offers();
+    let write = |entry: &Entry| {
+        let shown = if is_of_prompts {
+            merged_prompt_name(entry).into()
+        } else {
+            exchange.state.uris.show(entry.row(), entry.name(), &offers)
+        };
+        let definition = repaired(list.definitions, entry.row(), entry.fields())?;
+        Some(if shown == entry.name() {
+            definition
+        } else {
+            json::set(&definition, &[list.name_key], &json::quote(&shown))
+        })
+    };
+    let mut by_row: Vec<_> = entries.iter().collect();
+    by_row.sort_by_key(|entry| entry.row());
+    let written = json::list(by_row.into_iter().filter_map(write));
+    Ok(exchange.own_result(Object::new().with(list.key, written).to_json()))
+}
+
+pub fn merged_prompt_name(prompt: &Entry) -> String {
+    [prompt.row(), "__", prompt.name()].concat()
+}
+
+pub async fn fetch_resources(exchange: &Exchange<'_>) {
+    tokio::join!(fetch(exchange, RESOURCES), fetch(exchange, TEMPLATES));
+    exchange.state.has_fetched_resources.store(true, Ordering::Relaxed);
+}
+
+/// The current entries of all rows. What a slow row brings after the wait for it has ended is announced.
+pub async fn fetch(exchange: &Exchange<'_>, list: List) -> Snapshot {
+    let (host, view) = (exchange.state.host.clone(), Arc::clone(&exchange.client.view));
+    let refresh = async {
+        view.started(&host).await;
+        host.refresh_entries(list.entries).await;
+    };
+    let is_late = timeout(MERGED_LIST_TIMEOUT, refresh).await.is_err();
+    let entries = host.entries(list.entries);
+    if is_late {
+        let shown = entries.clone();
+        tokio::spawn(async move {
+            host.refresh_entries(list.entries).await;
+            if host.entries(list.entries)[..] != shown[..] {
+                view.announce(list.announcement);
+            }
+        });
+    }
+    entries
+}

@@ -1,0 +1,138 @@
+//! `tools/list` and `tools/call`. A call goes by the host's registry, so no filtered tool can be reached.
+
+use std::sync::Arc;
+
+use cordis_host::{Arguments, Entry, Request, RequestError};
+use mcp_wire::protocol::{NAME_PREFIX, extension};
+use mcp_wire::{Field, Object, RpcError, json};
+use tokio::time::timeout;
+
+use super::definitions;
+use super::handshake::check_ready;
+use crate::client::Standing;
+use crate::exchange::{Exchange, Outcome, Reply};
+use crate::forward;
+use crate::profile::invalid_params;
+use crate::state::State;
+use crate::view::{MERGED_LIST_TIMEOUT, ToolList, View};
+
+/// The view's tools, once its rows have started and none of their lists has expired.
+pub async fn current(state: &State, view: &View) -> Arc<ToolList> {
+    view.started(&state.host).await;
+    match &view.name {
+        Some(row) => state.host.refresh_row(row).await,
+        None => drop(timeout(MERGED_LIST_TIMEOUT, state.host.refresh()).await),
+    }
+    view.tools(&state.host)
+}
+
+pub async fn list(exchange: &Exchange<'_>) -> Outcome {
+    exchange.refuse_cursor()?;
+    let (state, view) = (exchange.state, exchange.view());
+    let list = current(state, view).await;
+    if list.tools.is_empty()
+        && let Some(row) = view.row(&state.host)
+    {
+        check_ready(exchange, &row)?;
+    }
+    // Shared servers are told that we show apps, so they list tools that they would not list for this client.
+    let hides_app_tools = exchange.client.standing != Standing::Only && exchange.profile.lacks_apps();
+    let write = || {
+        let shown = list.tools.iter().filter(|(_, tool)| !hides_app_tools || definitions::is_visible_to("model", tool));
+        let written = json::list(shown.filter_map(|(name, tool)| definitions::tool(state, view, name, tool)));
+        Arc::new(exchange.own_result(Object::new().with("tools", written).to_json()).to_string())
+    };
+    let mut written = list.written.lock();
+    Ok(Reply::Shared(Arc::clone(written.entry((exchange.profile.revision, hides_app_tools)).or_insert_with(write))))
+}
+
+pub async fn call(exchange: &Exchange<'_>) -> Outcome {
+    let tool = find(exchange, &called_name(exchange)?).await.map_err(invalid_params)?;
+    let arguments = exchange.request.field(Field::Arguments).unwrap_or("{}").parse();
+    run(exchange, &tool, arguments.map_err(|error| invalid_params(format!("{error}")))?).await
+}
+
+pub fn called_name<'a>(exchange: &Exchange<'a>) -> Result<std::borrow::Cow<'a, str>, RpcError> {
+    exchange.request.field(Field::Name).and_then(json::unquote).ok_or_else(|| invalid_params("`name` must be a string"))
+}
+
+/// Calls the tool with these arguments, and with all else that the request has.
+pub async fn run(exchange: &Exchange<'_>, tool: &Entry, arguments: Arguments) -> Outcome {
+    let mut call = Request::call(tool.name(), arguments);
+    call.meta = other_params(exchange);
+    forward::to_tool(exchange, tool, call).await
+}
+
+fn other_params(exchange: &Exchange<'_>) -> Option<String> {
+    // Most calls have nothing else, which their length shows without another pass over the arguments.
+    let known = [(Field::Name, r#"{"name":}"#), (Field::Arguments, r#","arguments":"#)];
+    let length =
+        |(field, around): (Field, &str)| exchange.request.field(field).map_or(0, |value| value.len() + around.len());
+    if known.map(length).iter().sum::<usize>() == exchange.params().len() {
+        return None;
+    }
+    let mut others = Object::parse(exchange.params());
+    // Servers in Go read keys in any case, so a member `Name` could call a tool that the row's filter leaves out.
+    others.retain(|key, _| !key.eq_ignore_ascii_case("name") && key != "arguments");
+    (!others.is_empty()).then(|| others.to_json())
+}
+
+/// The tool that a client calls by this name, or why there is none. One that is not known yet is waited for.
+pub async fn find(exchange: &Exchange<'_>, name: &str) -> Result<Entry, String> {
+    let listed = exchange.view().tools(&exchange.state.host).find(name).cloned();
+    match listed {
+        Some(tool) => Ok(tool),
+        None => Box::pin(wait_for(exchange, name)).await,
+    }
+}
+
+async fn wait_for(exchange: &Exchange<'_>, name: &str) -> Result<Entry, String> {
+    let (host, view) = (&exchange.state.host, exchange.view());
+    let find = || view.tools(host).find(name).cloned();
+    let mut changes = host.subscribe();
+    let all_are_current = async {
+        match &view.name {
+            Some(row) => host.attempted(row).await,
+            None => drop(timeout(MERGED_LIST_TIMEOUT, host.settled()).await),
+        }
+        current(exchange.state, view).await
+    };
+    tokio::select! {
+        biased;
+        () = async { while find().is_none() && changes.changed().await {} } => {}
+        _ = all_are_current => {}
+    }
+    find().or_else(|| called_by_an_app(exchange, name)).ok_or_else(|| explain_absence(exchange, name))
+}
+
+/// An app calls the tools of its server by their own names, and its client passes those on as they are.
+fn called_by_an_app(exchange: &Exchange<'_>, own_name: &str) -> Option<Entry> {
+    if !exchange.view().is_merged() || !exchange.profile.declares(&["extensions", extension::APPS]) {
+        return None;
+    }
+    let tools = exchange.state.host.tools();
+    let has_an_app = |row: &str| tools.iter().any(|tool| tool.row() == row && definitions::shows_an_app(tool));
+    let mut candidates = tools.iter().filter(|tool| {
+        tool.own_name() == own_name && definitions::is_visible_to("app", tool) && has_an_app(tool.row())
+    });
+    let only = candidates.next()?;
+    candidates.next().is_none().then(|| only.clone())
+}
+
+fn explain_absence(exchange: &Exchange<'_>, name: &str) -> String {
+    let host = &exchange.state.host;
+    let list = exchange.view().tools(host);
+    let in_registry = match exchange.view().row(host) {
+        Some(row) => format!("{NAME_PREFIX}{row}__{name}"),
+        None if name.starts_with(NAME_PREFIX) => name.into(),
+        None => [NAME_PREFIX, name].concat(),
+    };
+    let (nearest, disabled) = match host.tool(&in_registry) {
+        Ok(tool) => (Some(tool.name().into()), Vec::new()),
+        Err(RequestError::UnknownTool { suggestion, disabled, .. }) => (suggestion, disabled),
+        Err(cause) => return format!("unknown tool: {cause}"),
+    };
+    let shown = list.tools.iter().find(|(_, tool)| Some(tool.name()) == nearest.as_deref());
+    let name = cordis_secrets::text::safe_line(&format!("{name:.128}"));
+    RequestError::UnknownTool { name, suggestion: shown.map(|(name, _)| name.clone()), disabled }.to_string()
+}

@@ -1,0 +1,140 @@
+//! What a client says about itself: once in a legacy handshake, or in each modern request.
+
+use std::sync::Arc;
+
+use mcp_wire::protocol::{extension, meta};
+use mcp_wire::{Field, LogLevel, Message, Object, Revision, RpcError, json};
+use serde_json::json;
+
+pub struct Profile {
+    pub revision: Revision,
+    /// As JSON. `None` for a legacy client whose handshake we have not seen.
+    capabilities: Option<String>,
+    /// Its `clientInfo`, as JSON.
+    info: Option<String>,
+    pub name: Option<Arc<str>>,
+}
+
+impl Profile {
+    pub fn unknown(revision: Revision) -> Self {
+        Self { revision, capabilities: None, info: None, name: None }
+    }
+
+    fn new(revision: Revision, capabilities: Option<&str>, info: Option<&str>) -> Self {
+        let name = info.and_then(|info| json::unquote(json::get(info, &["name"])?)).map(Into::into);
+        Self { revision, capabilities: Some(capabilities.unwrap_or("{}").into()), info: info.map(Into::into), name }
+    }
+
+    /// A client that proposes a revision which we do not know is offered our latest one with a handshake.
+    pub fn of_handshake(params: &str) -> Self {
+        let [proposed, capabilities, info] = json::members(params, ["protocolVersion", "capabilities", "clientInfo"]);
+        let known = proposed.and_then(json::unquote).and_then(|name| Revision::parse(&name));
+        Self::new(known.filter(|known| !known.is_modern()).unwrap_or(Revision::LATEST_LEGACY), capabilities, info)
+    }
+
+    /// The same client, once it has been answered with another revision than it proposed.
+    pub fn with_revision(&self, revision: Revision) -> Self {
+        Self::new(revision, self.capabilities.as_deref(), self.info.as_deref())
+    }
+
+    pub fn is_modern(&self) -> bool {
+        self.revision.is_modern()
+    }
+
+    pub fn capabilities(&self) -> &str {
+        self.capabilities.as_deref().unwrap_or("{}")
+    }
+
+    pub fn declares(&self, path: &[&str]) -> bool {
+        json::get(self.capabilities(), path).is_some()
+    }
+
+    /// Whether the client is known not to show MCP Apps.
+    pub fn lacks_apps(&self) -> bool {
+        self.capabilities.is_some() && !self.declares(&["extensions", extension::APPS])
+    }
+
+    /// The client as the `mcp-client` plugin presents it to servers.
+    pub fn description(&self) -> String {
+        let mut description = Object::new().with_text("protocolVersion", self.revision.as_str());
+        description.set("capabilities", self.capabilities());
+        if let Some(info) = &self.info {
+            description.set("clientInfo", info.as_str());
+        }
+        description.to_json()
+    }
+}
+
+/// What servers are told of a gateway that has several clients: all that it can pass on to any of them. Give it to
+/// [`Builder::client`](cordis_host::Builder::client).
+pub fn shared_client() -> String {
+    let capabilities = json!({
+        "sampling": {},
+        "elicitation": {"form": {}, "url": {}},
+        "roots": {},
+        "extensions": {extension::APPS: {"mimeTypes": ["text/html;profile=mcp-app"]}},
+    });
+    json!({"capabilities": capabilities}).to_string()
+}
+
+/// What a request's `_meta` says, each part as JSON. Each request picks its era, so one client may use both.
+#[derive(Clone, Copy)]
+pub struct Metadata<'a> {
+    pub version: Option<&'a str>,
+    capabilities: Option<&'a str>,
+    info: Option<&'a str>,
+    pub progress_token: Option<&'a str>,
+    log_level: Option<&'a str>,
+}
+
+impl<'a> Metadata<'a> {
+    pub fn of(request: &'a Message) -> Self {
+        let keys = [meta::VERSION, meta::CLIENT_CAPABILITIES, meta::CLIENT_INFO, meta::PROGRESS_TOKEN, meta::LOG_LEVEL];
+        let members = request.field(Field::Meta).map(|object| json::members(object, keys));
+        let [version, capabilities, info, progress_token, log_level] = members.unwrap_or_default();
+        Self { version, capabilities, info, progress_token, log_level }
+    }
+
+    pub fn is_modern(self) -> bool {
+        self.version.is_some() || self.capabilities.is_some()
+    }
+
+    /// Checks a request that is meant to be modern.
+    pub fn check(self) -> Result<(), RpcError> {
+        let missing = |key| invalid_params(format!("_meta lacks {key}"));
+        let version = self.version.and_then(json::unquote).ok_or_else(|| missing(meta::VERSION))?;
+        if version != Revision::MODERN.as_str() {
+            return Err(unsupported_version(&version));
+        }
+        if !self.capabilities.is_some_and(|object| object.starts_with('{')) {
+            return Err(missing(meta::CLIENT_CAPABILITIES));
+        }
+        if self.log_level.is_some() && self.log_level().is_none() {
+            return Err(invalid_params(format!("{} is no log level", meta::LOG_LEVEL)));
+        }
+        Ok(())
+    }
+
+    /// The profile in a modern request.
+    pub fn profile(self) -> Result<Profile, RpcError> {
+        self.check()?;
+        Ok(Profile::new(Revision::MODERN, self.capabilities, self.info))
+    }
+
+    pub fn log_level(self) -> Option<LogLevel> {
+        LogLevel::parse(&json::unquote(self.log_level?)?)
+    }
+}
+
+pub fn invalid_params(message: impl Into<String>) -> RpcError {
+    RpcError::new(RpcError::INVALID_PARAMS, message)
+}
+
+pub fn supported_versions() -> String {
+    json!(Revision::ALL.map(Revision::as_str)).to_string()
+}
+
+pub fn unsupported_version(requested: &str) -> RpcError {
+    let data = Object::new().with("supported", supported_versions()).with_text("requested", requested);
+    RpcError::new(RpcError::UNSUPPORTED_VERSION, "Unsupported protocol version").with_data(data.to_json())
+}

@@ -1,0 +1,79 @@
+//! The table that says which handler takes which method.
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all};
+use mcp_wire::protocol::{self, method};
+use mcp_wire::{Message, RpcError};
+
+use crate::client::{Client, Standing};
+use crate::exchange::{Exchange, Outcome};
+use crate::forward;
+use crate::methods::{handshake, listen, lists, logging, on_demand, prompts, resources, tasks, tools};
+use crate::state::State;
+
+pub async fn answer(exchange: &Exchange<'_>) -> Outcome {
+    // Calls are most of the traffic, so their futures are not made larger by those of the other methods.
+    if exchange.method == method::CALL_TOOL && !on_demand::applies_to(exchange) {
+        tools::call(exchange).await
+    } else {
+        answer_other(exchange).await
+    }
+}
+
+fn answer_other<'a>(exchange: &'a Exchange<'_>) -> BoxFuture<'a, Outcome> {
+    async move {
+        let is_modern = exchange.profile.is_modern();
+        match &*exchange.method {
+            // The error then tells a client without metadata what it lacks.
+            method::DISCOVER | method::LISTEN if !is_modern => {
+                exchange.metadata.check().and(Err(RpcError::method_not_found()))
+            }
+            method if !protocol::exists_in(method, exchange.profile.revision) => Err(RpcError::method_not_found()),
+
+            method::INITIALIZE => handshake::initialize(exchange).await,
+            method::DISCOVER => handshake::discover(exchange).await,
+            method::PING => Ok(exchange.own_result("{}")),
+            method::LISTEN => listen::listen(exchange).await,
+            method::SET_LOG_LEVEL => logging::set_level(exchange).await,
+
+            method::LIST_TOOLS if on_demand::applies_to(exchange) => on_demand::list(exchange),
+            method::LIST_TOOLS => tools::list(exchange).await,
+            method::CALL_TOOL => on_demand::call(exchange).await,
+            method::LIST_PROMPTS => lists::list(exchange, lists::PROMPTS).await,
+            method::LIST_RESOURCES => lists::list(exchange, lists::RESOURCES).await,
+            method::LIST_TEMPLATES => lists::list(exchange, lists::TEMPLATES).await,
+            method::SUBSCRIBE => resources::subscribe(exchange).await,
+            method::UNSUBSCRIBE => resources::unsubscribe(exchange).await,
+            method::LIST_TASKS => tasks::list(exchange).await,
+            method::GET_TASK | method::TASK_RESULT | method::UPDATE_TASK | method::CANCEL_TASK => {
+                tasks::about_one(exchange).await
+            }
+
+            // One server takes all other methods as they are, also those that we do not know.
+            _ if let Some(row) = exchange.view().row(&exchange.state.host) => {
+                forward::to_row(exchange, &row, exchange.params()).await
+            }
+            method::GET_PROMPT => prompts::get(exchange).await,
+            method::COMPLETE => prompts::complete(exchange).await,
+            method::READ_RESOURCE => resources::read(exchange).await,
+            _ => Err(RpcError::method_not_found()),
+        }
+    }
+    .boxed()
+}
+
+/// Takes a client's notification other than a cancellation, which is its transport's affair.
+pub async fn take_notification(state: &State, client: &Client, notification: &Message) {
+    let method = notification.method();
+    let rows = match (&*method, client.view.row(&state.host)) {
+        (method::INITIALIZED, _) => return drop(client.is_initialized.set(())),
+        // A server with several clients would take one client's word for that of all.
+        (method::ROOTS_CHANGED | method::PROGRESS | method::TASK_STATUS, _) if client.standing != Standing::Only => {
+            return;
+        }
+        (_, Some(row)) => vec![row],
+        (method::ROOTS_CHANGED, None) => state.servers.all().keys().cloned().collect(),
+        (_, None) => return,
+    };
+    join_all(rows.iter().map(|row| state.host.notify(row, &method, notification.body()))).await;
+}

@@ -1,0 +1,88 @@
+//! What all clients of a gateway share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use cordis_host::Host;
+use mcp_wire::LogLevel;
+use mcp_wire::protocol::kind;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use crate::budget::Budget;
+use crate::rounds::Rounds;
+use crate::search::Search;
+use crate::servers::Servers;
+use crate::upstream::Upstream;
+use crate::uris::{Offers, Uris};
+use crate::view::View;
+
+/// How a gateway behaves.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// Whether the view of all servers lists only two tools, to search the others and to call them.
+    pub is_on_demand: bool,
+    /// Whether a client's next request may go to another replica, so that nothing can be kept for it.
+    pub is_stateless: bool,
+    /// Names this gateway in its `serverInfo`, so that a row can tell that it has reached its own gateway.
+    pub instance: Option<String>,
+}
+
+pub struct State {
+    pub host: Host,
+    pub options: Options,
+    /// Our `serverInfo`, as JSON.
+    pub info: String,
+    pub budget: Arc<Budget>,
+    pub servers: Arc<Servers>,
+    pub upstream: Arc<Upstream>,
+    pub uris: Uris,
+    /// Whether the rows have been asked for their resources and templates.
+    pub has_fetched_resources: AtomicBool,
+    pub rounds: Rounds,
+    pub search: Search,
+    /// By their names.
+    pub views: Mutex<HashMap<Option<String>, Arc<View>>>,
+    /// Ends the subscriptions, which would otherwise hold up a stop.
+    pub stopping: CancellationToken,
+}
+
+impl State {
+    pub fn new(host: Host, options: Options) -> Self {
+        let mut info = json!({"name": "cordis-mcp", "version": env!("CARGO_PKG_VERSION")});
+        if let Some(instance) = &options.instance {
+            info["instance"] = instance.as_str().into();
+        }
+        Self {
+            info: info.to_string(),
+            budget: Arc::new(Budget::new()),
+            servers: Arc::new(Servers::new(host.clone())),
+            upstream: Arc::new(Upstream::new(host.clone())),
+            uris: Uris::default(),
+            has_fetched_resources: AtomicBool::new(false),
+            rounds: Rounds::default(),
+            search: Search::default(),
+            views: Mutex::default(),
+            stopping: CancellationToken::new(),
+            host,
+            options,
+        }
+    }
+
+    pub fn offers(&self) -> Offers {
+        Offers { resources: self.host.entries(kind::RESOURCE), templates: self.host.entries(kind::TEMPLATE) }
+    }
+
+    pub fn views_of(&self, row: &str) -> Vec<Arc<View>> {
+        let views: Vec<_> = self.views.lock().values().cloned().collect();
+        views.into_iter().filter(|view| view.shows(&self.host, row)).collect()
+    }
+
+    /// The most detailed level that any client of this row has set.
+    pub fn wanted_log_level(&self, row: &str) -> Option<LogLevel> {
+        let subscribers = self.views_of(row).into_iter().flat_map(|view| view.subscribers());
+        subscribers.filter_map(|subscriber| *subscriber.log_level.lock()).min()
+    }
+}
