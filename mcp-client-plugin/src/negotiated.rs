@@ -2,15 +2,17 @@
 
 use std::sync::OnceLock;
 
-use mcp_wire::protocol::{MODERN, method};
-use mcp_wire::{Message, json};
+use mcp_wire::protocol::method;
+use mcp_wire::{Message, Revision, json};
 use url::Url;
 
 /// The outcome of one handshake. When an HTTP server forgets its session, a new handshake replaces this.
 #[derive(Default)]
 pub struct NegotiatedSession {
     /// `None` until the server has named one.
-    pub version: Option<&'static str>,
+    pub version: Option<Revision>,
+    /// The server's result of `initialize` or `server/discover`, as it is written.
+    pub handshake: String,
     /// Whether the handshake is over.
     pub is_established: bool,
     pub id: OnceLock<SessionId>,
@@ -19,7 +21,7 @@ pub struct NegotiatedSession {
 
 impl NegotiatedSession {
     pub fn is_modern(&self) -> bool {
-        self.version == Some(MODERN)
+        self.version.is_some_and(Revision::is_modern)
     }
 
     /// The request that asks for a sign of life. The modern era has no `ping`.

@@ -6,7 +6,7 @@ mod questions;
 
 use std::convert::Infallible;
 
-use host_abi::{Caller, Progress, Runtime};
+use host_abi::{Caller, Progress, Row, Runtime};
 use mcp_wire::protocol::{meta, method};
 use mcp_wire::{Kind, Message, Payload, RpcError, Unreadable, json};
 use parking_lot::Mutex;
@@ -48,6 +48,11 @@ pub struct Inbox {
     pub turn: Turn,
     /// Signals that the tools may have changed.
     pub tools_changed: watch::Sender<()>,
+    /// Signals that the server has announced other prompts.
+    pub prompts_changed: watch::Sender<()>,
+    /// Signals that the server has announced other resources or templates.
+    pub resources_changed: watch::Sender<()>,
+    pub row: Option<Row>,
     runtime: Runtime,
     state: Mutex<State>,
     closed: SetOnce<Failure>,
@@ -68,7 +73,9 @@ struct State {
 /// A request of ours that has not been answered.
 struct Waiter {
     answer: oneshot::Sender<Answer>,
-    method: &'static str,
+    is_initialize: bool,
+    is_subscription: bool,
+    acknowledged: Option<watch::Sender<Option<String>>>,
     /// Only for calls that somebody still waits for.
     caller: Option<Caller>,
     /// One sender for the [`Question::calls`] of each question that may belong to this call.
@@ -78,17 +85,20 @@ struct Waiter {
 impl Waiter {
     /// A subscription stays unanswered by design.
     fn is_subscription(&self) -> bool {
-        self.method == method::LISTEN
+        self.is_subscription
     }
 }
 
 impl Inbox {
-    pub fn new(server_name: &str, runtime: &Runtime) -> (Self, mpsc::Receiver<Question>) {
+    pub fn new(server_name: &str, runtime: &Runtime, row: Option<&Row>) -> (Self, mpsc::Receiver<Question>) {
         let (questions, asked) = mpsc::channel(QUESTION_BACKLOG);
         let inbox = Self {
             log: ServerLog::new(server_name, runtime),
             turn: Turn::new(runtime),
             tools_changed: watch::Sender::default(),
+            prompts_changed: watch::Sender::default(),
+            resources_changed: watch::Sender::default(),
+            row: row.cloned(),
             runtime: runtime.clone(),
             state: Mutex::default(),
             closed: SetOnce::new(),
@@ -100,8 +110,9 @@ impl Inbox {
     /// Gives out the id of a new request, and where its answer will come. [`forget`](Self::forget) it if none does.
     pub fn expect(
         &self,
-        method: &'static str,
+        method: &str,
         caller: Option<&Caller>,
+        acknowledged: Option<&watch::Sender<Option<String>>>,
     ) -> Result<(u64, oneshot::Receiver<Answer>), Failure> {
         let mut state = self.state.lock();
         if let Some(cause) = self.closed.get() {
@@ -110,7 +121,17 @@ impl Inbox {
         state.last_id += 1;
         let id = state.last_id;
         let (answer, answered) = oneshot::channel();
-        state.requests.insert(id, Waiter { answer, method, caller: caller.cloned(), questions: Vec::new() });
+        state.requests.insert(
+            id,
+            Waiter {
+                answer,
+                is_initialize: method == method::INITIALIZE,
+                is_subscription: method == method::LISTEN,
+                acknowledged: acknowledged.cloned(),
+                caller: caller.cloned(),
+                questions: Vec::new(),
+            },
+        );
         Ok((id, answered))
     }
 
@@ -223,8 +244,9 @@ impl Inbox {
     fn request_meant_by(&self, error_without_id: &RpcError) -> Option<u64> {
         let id = self.only_request()?;
         let state = self.state.lock();
-        let method = state.requests.get(&id)?.method;
-        quirks::errors::is_meant_for_request(error_without_id, method, state.notified_after.is_some()).then_some(id)
+        let is_initialize = state.requests.get(&id)?.is_initialize;
+        quirks::errors::is_meant_for_request(error_without_id, is_initialize, state.notified_after.is_some())
+            .then_some(id)
     }
 
     /// A broken response fails its request at once, which would otherwise wait until its time is up.
@@ -242,11 +264,25 @@ impl Inbox {
     fn take_notification(&self, notification: &Message) {
         match &*notification.method() {
             // Changes from before a subscription began were not announced.
-            method::TOOLS_CHANGED | method::LISTENING => self.tools_changed.send_replace(()),
+            method::LISTENING => {
+                self.take_acknowledgement(notification.body());
+                self.tools_changed.send_replace(());
+            }
+            method::TOOLS_CHANGED => self.tools_changed.send_replace(()),
+            method::PROMPTS_CHANGED => self.prompts_changed.send_replace(()),
+            method::RESOURCES_CHANGED => self.resources_changed.send_replace(()),
             method::PROGRESS => self.take_progress(notification.body()),
             method::CANCELLED => self.take_cancellation(notification.body()),
             method::LOG => self.log.write("says", notification.body()),
             _ => {}
+        }
+    }
+
+    fn take_acknowledgement(&self, params: &str) {
+        let id = json::get(params, &["_meta", meta::SUBSCRIPTION_ID]).and_then(|id| id.trim_matches('"').parse().ok());
+        let acknowledged = id.and_then(|id| self.state.lock().requests.get(&id)?.acknowledged.clone());
+        if let Some(acknowledged) = acknowledged {
+            acknowledged.send_replace(Some(params.into()));
         }
     }
 

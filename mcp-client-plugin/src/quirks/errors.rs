@@ -1,15 +1,14 @@
 //! Errors that do not carry the id of the request that they answer. These can only make a request fail.
 
-use mcp_wire::protocol::method;
 use mcp_wire::{Message, RpcError};
 
 /// Whether an error without an id is meant for the only open request.
 ///
 /// JSON-RPC leaves the id out when a request could not be read. But SharpLensMcp and pgedge-postgres-mcp also answer
 /// notifications that way, and such an error must not fail a request that is still running.
-pub fn is_meant_for_request(error: &RpcError, request_method: &str, follows_notification: bool) -> bool {
+pub fn is_meant_for_request(error: &RpcError, is_initialize: bool, follows_notification: bool) -> bool {
     let may_answer_notification = follows_notification || error.code == RpcError::METHOD_NOT_FOUND;
-    request_method == method::INITIALIZE || error.code == RpcError::PARSE || !may_answer_notification
+    is_initialize || error.code == RpcError::PARSE || !may_answer_notification
 }
 
 /// The error of a response with an id that we never gave out. In the HTTP response to a request, it fails that request.

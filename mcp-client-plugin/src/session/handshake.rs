@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use mcp_wire::protocol::{self, LEGACY, MODERN, meta, method};
-use mcp_wire::{Message, RpcError, encode, json};
+use mcp_wire::{Message, Revision, RpcError, encode, json};
 use serde_json::{Value, json};
 
 use super::{Request, Session};
@@ -144,10 +144,12 @@ async fn shake_hands(
     let result = session.attempt(opening, request).await?;
     let [version] = json::members(result.body(), ["protocolVersion"]);
     let version = version.and_then(json::unquote).unwrap_or("(none)".into());
-    let version = protocol::legacy(&version).ok_or_else(|| no_common_version(&version))?;
+    let version =
+        Revision::parse(&version).filter(|version| !version.is_modern()).ok_or_else(|| no_common_version(&version))?;
     refuse_own_gateway(session, &result)?;
     let negotiated = NegotiatedSession {
         version: Some(version),
+        handshake: result.body().into(),
         id: opening.id.clone(),
         offers: Offers::in_result(&result),
         is_established: false,
@@ -163,7 +165,7 @@ async fn shake_hands(
 }
 
 async fn discover(session: &Session) -> Result<NegotiatedSession, Failure> {
-    let opening = Arc::new(NegotiatedSession { version: Some(MODERN), ..NegotiatedSession::default() });
+    let opening = Arc::new(NegotiatedSession { version: Some(Revision::MODERN), ..NegotiatedSession::default() });
     let ask = || session.attempt(&opening, Request { method: method::DISCOVER, ..Request::default() });
     let result = match ask().await {
         Err(refusal) if refusal.has_code(RpcError::UNSUPPORTED_VERSION) => {
@@ -185,5 +187,10 @@ async fn discover(session: &Session) -> Result<NegotiatedSession, Failure> {
         return Err(no_common_version(versions));
     }
     refuse_own_gateway(session, &result)?;
-    Ok(NegotiatedSession { version: Some(MODERN), offers: Offers::in_result(&result), ..NegotiatedSession::default() })
+    Ok(NegotiatedSession {
+        version: Some(Revision::MODERN),
+        handshake: result.body().into(),
+        offers: Offers::in_result(&result),
+        ..NegotiatedSession::default()
+    })
 }

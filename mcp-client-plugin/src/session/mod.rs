@@ -5,19 +5,21 @@ mod listen;
 mod open_request;
 mod questions;
 mod renewal;
+mod request;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use host_abi::{Caller, Runtime, Task};
+use host_abi::{Caller, Row, Runtime, Task};
 use mcp_wire::protocol::method;
-use mcp_wire::{Message, encode};
+use mcp_wire::{LogLevel, Message, encode};
 use parking_lot::Mutex;
 use tokio::sync::{RwLock, SetOnce, watch};
 
 use self::open_request::OpenRequest;
 pub use self::open_request::Reservation;
 use self::questions::Round;
+pub use self::request::{Reply, Request};
 use crate::config::Settings;
 use crate::failure::Failure;
 use crate::inbox::Inbox;
@@ -29,26 +31,13 @@ use crate::transport::{Link, Outgoing};
 /// The limit on sending a message that has no answer: a cancellation, or a response of ours.
 const ONE_WAY_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A request, apart from its id and metadata.
-#[derive(Clone, Copy, Default)]
-pub struct Request<'a> {
-    pub method: &'static str,
-    /// Pieces that add up to the members of `params`, without the braces.
-    pub members: &'a [&'a str],
-    /// The tool or resource that it is about.
-    pub subject: Option<&'a str>,
-    /// Header names and values, for modern HTTP.
-    pub mirrored: &'a [(&'a str, String)],
-    pub caller: Option<&'a Caller>,
-    /// If the request is cancelled, this is kept until the server answers it or the connection closes, for 5 s at most.
-    pub reservation: Option<&'a Reservation>,
-}
-
 pub struct Session {
     pub settings: Arc<Settings>,
     pub inbox: Arc<Inbox>,
     pub runtime: Runtime,
     link: Link,
+    /// The level that a modern server gets with each request whose caller is not a modern client.
+    log_level: Mutex<Option<LogLevel>>,
     negotiated: watch::Sender<Arc<NegotiatedSession>>,
     /// A handshake that is under way, which may have opened a session already.
     opening: Mutex<Option<Arc<NegotiatedSession>>>,
@@ -64,12 +53,15 @@ pub struct Session {
 
 impl Session {
     /// Starts the process, if there is one. [`close`](Self::close) it, whatever becomes of the handshake.
+    ///
+    /// Without a `row`, as for a login, the session has no client and reports no changes.
     pub fn open(
         settings: &Arc<Settings>,
         runtime: &Runtime,
+        row: Option<&Row>,
         keeper: Option<Arc<Keeper>>,
     ) -> Result<Arc<Self>, Failure> {
-        let (inbox, asked) = Inbox::new(&settings.server_name, runtime);
+        let (inbox, asked) = Inbox::new(&settings.server_name, runtime, row);
         let inbox = Arc::new(inbox);
         let link = Link::open(settings, runtime, &inbox, keeper)?;
         let session = Arc::new_cyclic(|this| Self {
@@ -77,6 +69,7 @@ impl Session {
             inbox,
             runtime: runtime.clone(),
             link,
+            log_level: Mutex::default(),
             negotiated: watch::Sender::default(),
             opening: Mutex::default(),
             renewal: Arc::default(),
@@ -106,6 +99,23 @@ impl Session {
     pub fn negotiated(&self) -> Arc<NegotiatedSession> {
         Arc::clone(&self.negotiated.borrow())
     }
+
+    /// Changes with each handshake, also with that of a renewed HTTP session.
+    pub fn handshakes(&self) -> watch::Receiver<Arc<NegotiatedSession>> {
+        self.negotiated.subscribe()
+    }
+
+    pub fn set_log_level(&self, level: Option<LogLevel>) {
+        *self.log_level.lock() = level;
+    }
+
+    /// Sends a client's request, and does for the client what its revision leaves to others.
+    pub async fn forward(&self, request: Request<'_>) -> Result<Reply, Failure> {
+        Ok(Reply { message: self.complete(request).await?, is_final: true })
+    }
+
+    /// Sends a client's notification, if the server may have it. `params` is JSON or empty.
+    pub async fn notify(&self, _method: &str, _params: &str) {}
 
     /// The session in which the server has last heard from us.
     fn latest_negotiated(&self) -> Arc<NegotiatedSession> {
@@ -166,7 +176,7 @@ impl Session {
     /// Sends a request once, and waits for the answer.
     async fn attempt(&self, negotiated: &Arc<NegotiatedSession>, request: Request<'_>) -> Result<Message, Failure> {
         self.link.ready().await?;
-        let (id, answered) = self.inbox.expect(request.method, request.caller)?;
+        let (id, answered) = self.inbox.expect(request.method, request.caller, request.acknowledged)?;
         let mut open = OpenRequest {
             session: self,
             negotiated,
@@ -217,11 +227,11 @@ impl Session {
     ) -> Result<Task, Failure> {
         let session = self.this.upgrade().ok_or_else(Failure::closed)?;
         let negotiated = Arc::clone(negotiated);
-        let method = outgoing.method;
+        let method = outgoing.method.to_owned();
         let body = outgoing.body();
         Ok(self.runtime.spawn(async move {
             let encode = |out: &mut Vec<u8>| out.extend_from_slice(&body);
-            let outgoing = Outgoing { id: Some(id), method, subject: None, mirrored: &[], encode: &encode };
+            let outgoing = Outgoing { id: Some(id), method: &method, subject: None, mirrored: &[], encode: &encode };
             if let Err(failure) = session.link.send(&negotiated, outgoing).await {
                 session.inbox.settle(id, Err(failure));
             }
@@ -232,7 +242,7 @@ impl Session {
     async fn send_one_way(
         &self,
         negotiated: &NegotiatedSession,
-        method: &'static str,
+        method: &str,
         encode: &(dyn Fn(&mut Vec<u8>) + Sync),
     ) -> Result<(), Failure> {
         if !method.is_empty() {

@@ -134,7 +134,7 @@ impl Supervisor<'_> {
     /// Connects, serves the connection, and returns why it has ended.
     async fn run_connection(&mut self, connected_at: &mut Option<Duration>) -> Result<Infallible, Failure> {
         let Server { settings, runtime, connection, health, .. } = self.server;
-        let session = Session::open(settings, runtime, self.login.keeper.clone())?;
+        let session = Session::open(settings, runtime, Some(self.row), self.login.keeper.clone())?;
         self.session = Some(Arc::clone(&session));
         self.reporter.edit(|status| status.pid = session.pid());
         self.reporter.report(self.reporter.state(), None, None);

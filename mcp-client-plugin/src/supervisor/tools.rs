@@ -83,7 +83,9 @@ impl<'a> Publisher<'a> {
         let mut published_digest = None;
         loop {
             health.note_request(fetched.as_ref().err());
-            self.reporter.edit(|status| status.protocol = fetcher.session.negotiated().version.map(Into::into));
+            self.reporter.edit(|status| {
+                status.protocol = fetcher.session.negotiated().version.map(|version| version.to_string())
+            });
             match fetched.and_then(|catalog| self.publish(catalog)) {
                 Ok(digest) => {
                     retries.reset();

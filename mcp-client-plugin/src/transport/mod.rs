@@ -34,8 +34,8 @@ const HARMLESS_METHODS: [&str; 10] = [
     method::CANCELLED,
     method::LIST_TOOLS,
     method::LIST_RESOURCES,
-    "resources/templates/list",
-    "prompts/list",
+    method::LIST_TEMPLATES,
+    method::LIST_PROMPTS,
 ];
 
 /// A message to send, and what HTTP needs to know of it.
@@ -44,7 +44,7 @@ pub struct Outgoing<'a> {
     /// For a request of ours.
     pub id: Option<u64>,
     /// Empty for a response.
-    pub method: &'static str,
+    pub method: &'a str,
     pub subject: Option<&'a str>,
     pub mirrored: &'a [(&'a str, String)],
     pub encode: &'a (dyn Fn(&mut Vec<u8>) + Sync),

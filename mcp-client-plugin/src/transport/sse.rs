@@ -76,7 +76,7 @@ impl Sse {
         let _post = self.posts.try_read();
         let own: Vec<_> = [("content-type", JSON)]
             .into_iter()
-            .chain(negotiated.version.map(|version| (headers::VERSION, version)))
+            .chain(negotiated.version.map(|version| (headers::VERSION, version.as_str())))
             .collect();
         let reached = self
             .endpoint

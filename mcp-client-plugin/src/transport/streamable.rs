@@ -47,7 +47,7 @@ impl Streamable {
         let subject = outgoing.subject.filter(|_| negotiated.is_modern()).map(headers::encode_value);
         let mut own = Vec::with_capacity(5 + outgoing.mirrored.len());
         own.extend([("content-type", JSON), ("accept", "application/json, text/event-stream")]);
-        own.extend(negotiated.version.map(|version| (headers::VERSION, version)));
+        own.extend(negotiated.version.map(|version| (headers::VERSION, version.as_str())));
         if negotiated.is_modern() && !outgoing.method.is_empty() {
             own.push((headers::METHOD, outgoing.method));
             own.extend(subject.as_deref().map(|subject| (headers::NAME, subject)));
@@ -141,8 +141,10 @@ impl Streamable {
         negotiated: &NegotiatedSession,
         last_event: Option<&str>,
     ) -> Result<HttpResponse, Failure> {
-        let optional =
-            [negotiated.version.map(|version| (headers::VERSION, version)), last_event.map(|id| ("last-event-id", id))];
+        let optional = [
+            negotiated.version.map(|version| (headers::VERSION, version.as_str())),
+            last_event.map(|id| ("last-event-id", id)),
+        ];
         let own: Vec<_> = optional.into_iter().flatten().chain([("accept", EVENT_STREAM)]).collect();
         let reached = self.endpoint.send(Exchange::bare("GET", &own, negotiated.id.get())).await?;
         let response =
@@ -192,7 +194,7 @@ impl Streamable {
 
     pub async fn end_session(&self, negotiated: &NegotiatedSession) {
         if let Some(session) = negotiated.id.get() {
-            let version = negotiated.version.map(|version| (headers::VERSION, version));
+            let version = negotiated.version.map(|version| (headers::VERSION, version.as_str()));
             let _ = self.endpoint.send(Exchange::bare("DELETE", version.as_slice(), Some(session))).await;
         }
     }
