@@ -1,8 +1,9 @@
 //! An MCP server for the quick start and the tests.
 //!
-//! Its well-behaved side is built on the official SDK, and its scripted side writes raw bytes, so that neither shares
+//! Its well-behaved side is built on the official SDK, and its other sides write raw JSON, so that none shares
 //! a mistake with the client that they test.
 
+mod full;
 mod polite;
 mod scripted;
 
@@ -21,11 +22,14 @@ struct Cli {
 enum Side {
     /// A stdio server that misbehaves on request
     Scripted(scripted::Options),
+    /// A stdio server with prompts, resources, subscriptions and the rest, in either era
+    Full(full::Options),
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     match Cli::parse() {
         Cli { side: Some(Side::Scripted(options)), .. } => Ok(scripted::run(options)?),
+        Cli { side: Some(Side::Full(options)), .. } => Ok(full::run(options)?),
         Cli { http, .. } => {
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(polite::run(http))
         }

@@ -43,8 +43,17 @@ impl Scene {
 
     /// A row `row-<name>` of the scripted fixture with these options, which keeps a journal. `config` adds fields.
     pub fn row(&self, name: &str, options: &[&str], config: Value) -> Value {
+        self.fixture_row("scripted", name, options, config)
+    }
+
+    /// Like [`row`](Self::row), for the fixture that has every feature. Its label is `name`.
+    pub fn full_row(&self, name: &str, options: &[&str], config: Value) -> Value {
+        self.fixture_row("full", name, &[&["--label", name], options].concat(), config)
+    }
+
+    fn fixture_row(&self, side: &str, name: &str, options: &[&str], config: Value) -> Value {
         let journal = self.path(&format!("{name}.journal"));
-        let args = [&["scripted", "--journal", journal.to_str().unwrap()], options].concat();
+        let args = [&[side, "--journal", journal.to_str().unwrap()], options].concat();
         let mut fields = json!({"serverName": name, "transport": "stdio", "command": fixture(), "args": args});
         fields.as_object_mut().unwrap().extend(config.as_object().cloned().unwrap_or_default());
         json!({"id": format!("row-{name}"), "name": "mcp-client", "config": fields})
