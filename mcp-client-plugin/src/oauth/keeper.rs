@@ -278,11 +278,6 @@ impl Keeper {
         }
     }
 
-    /// Waits for a refresh in flight to be stored.
-    pub async fn settle(&self) {
-        drop(self.renewal.lock().await);
-    }
-
     /// Notes a challenge for the next login. The scopes that a token has lacked add up.
     pub async fn note(&self, challenge: Challenge, lacks_scopes: bool) -> Result<(), StoreError> {
         let lock = self.store.lock(&self.runtime).await?;

@@ -48,9 +48,6 @@ pub async fn supervise(settings: Settings, row: Row) {
         limit.stop();
     }
     supervisor.close().await;
-    if let Some(keeper) = supervisor.login.keeper {
-        keeper.settle().await;
-    }
 }
 
 struct Supervisor<'a> {

@@ -1,15 +1,17 @@
 //! Fetching the tools of servers that announce no change, or declare no tools.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
 
 use cordis_mcp::RowState;
+use futures_util::future::join_all;
 use serde_json::json;
 
 use super::health::connect;
 use super::kit::{eventually, mentions};
-use crate::remote::mcp::{self, LEGACY, except, legacy};
+use crate::remote::mcp::{self, LEGACY, MODERN, except, legacy};
 use crate::remote::merged;
 use crate::remote::site::Site;
 use crate::support::Scene;
@@ -34,6 +36,32 @@ fn a_result_that_breaks_its_schema_keeps_its_text_and_has_the_list_fetched_again
     mentions(&error, "outputSchema");
     assert!(error.ends_with("stored as note 41"), "{error}");
     eventually("the new schema applies", || live.ask("mcp__web__save", json!({})).is_ok());
+}
+
+#[test]
+fn an_expired_list_is_fetched_once_when_it_is_needed_and_not_before() {
+    for (ttl_ms, fetches) in [(0, 2), (600_000, 1)] {
+        let lists = AtomicUsize::new(0);
+        let site = Site::new(move |request, reply| {
+            let result = match request.kind() {
+                "server/discover" => json!({"supportedVersions": [MODERN], "capabilities": {"tools": {}}}),
+                "tools/list" => {
+                    let name = format!("v{}", lists.fetch_add(1, SeqCst) + 1);
+                    merged(mcp::listing(&["echo", &name]), json!({"ttlMs": ttl_ms}))
+                }
+                _ => return mcp::modern(request, reply),
+            };
+            reply.json(200, &mcp::result(request, result));
+        });
+        let scene = Scene::new();
+        let live = connect(&scene, &site, json!({}));
+        std::thread::sleep(Duration::from_millis(600));
+        live.ask("mcp__web__echo", json!({})).unwrap();
+        assert_eq!(site.seen("tools/list").len(), 1);
+        live.wait(join_all((0..20).map(|_| live.refresh())));
+        assert!(live.has_tool(&format!("mcp__web__v{fetches}")));
+        assert_eq!(site.seen("tools/list").len(), fetches);
+    }
 }
 
 #[test]

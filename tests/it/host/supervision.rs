@@ -1,10 +1,12 @@
 //! Crashes, restarts and the end of a host, on the real clock.
 
 use cordis_mcp::{RowError, RowState};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::json;
 
 use super::kit::{Live, calls_of, eager, eventually, fails, mentions, process_state};
-use crate::support::{Scene, until};
+use crate::support::{Running, Scene, logged, until};
 
 #[test]
 fn a_crash_fails_the_calls_in_flight_resends_none_and_heals() {
@@ -63,6 +65,24 @@ fn a_server_that_never_starts_is_given_up_with_its_cause() {
     let error = live.until_state("row-s", RowState::Failed).error.unwrap();
     ["78", "no database"].into_iter().for_each(|words| mentions(&error, words));
     assert_eq!(scene.journal("s", "start").len(), 4);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_host_without_descriptors_spends_no_restarts() {
+    let scene = Scene::new();
+    scene.configure([scene.row("s", &[], json!({"reconnect": {"initialDelayMs": 1, "maxAttempts": 1}}))]);
+    let host = Running::serve(&scene, &[]);
+    let server: i32 = scene.run(&["call", "--attach", "mcp__s__pid"]).exits(0).out.trim().parse().unwrap();
+    let allow_descriptors = |count: u32| {
+        let options = [&format!("--nofile={count}:"), "--pid", &host.id().to_string()];
+        assert!(scene.program("prlimit".as_ref(), &options).status().unwrap().success());
+    };
+    allow_descriptors(3);
+    kill(Pid::from_raw(server), Signal::SIGKILL).unwrap();
+    mentions(logged(&scene, "trying again in 400 ms"), "open files");
+    allow_descriptors(256);
+    eventually("it is back", || scene.run(&["call", "--attach", "mcp__s__pid"]).code == Some(0));
 }
 
 #[test]
