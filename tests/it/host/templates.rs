@@ -37,6 +37,16 @@ fn a_row_is_blocked_until_its_url_and_headers_have_their_values() {
 }
 
 #[test]
+fn close_timeout_sets_how_long_a_server_may_take_to_exit() {
+    for (close_timeout_ms, clean_exits) in [(5000, 1), (20, 0)] {
+        let scene = Scene::new();
+        scene.configure([scene.row("s", &["--fault", "slow-to-close"], json!({"closeTimeoutMs": close_timeout_ms}))]);
+        scene.run(&["tools"]).exits(0);
+        assert_eq!(scene.journal("s", "end").len(), clean_exits);
+    }
+}
+
+#[test]
 fn the_newer_fields_are_checked() {
     let scene = Scene::new();
     let valid = json!({"closeTimeoutMs": 1000, "maxInstructionBytes": 1, "toolLoading": "on-demand", "catalogDescriptionMaxLength": 4, "roots": true});
