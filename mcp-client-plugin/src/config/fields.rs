@@ -12,7 +12,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use super::oauth::{self, OAuth};
-pub use super::values::{Millis, Scalar};
+use super::values::{Millis, Scalar};
 use crate::backoff::Backoff;
 
 /// The fields in which a number or a boolean is the text that was typed.

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use cordis_secrets::credentials::basic_credentials;
 use host_abi::Fault;
 use http::{HeaderName, HeaderValue};
-use percent_encoding::percent_decode_str;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use url::Url;
@@ -156,10 +154,4 @@ fn remote(fields: &Fields) -> Result<Remote, Fault> {
     }
     fields.oauth.iter().try_for_each(OAuth::check)?;
     Ok(Remote { url, headers, oauth: fields.oauth.clone().map(Box::new) })
-}
-
-/// The user and password of a URL, as an `Authorization: Basic` header carries them.
-pub(super) fn basic_credentials(url: &Url) -> Option<String> {
-    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-    (pair != ":").then(|| BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>()))
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use cordis_secrets::credentials::basic_credentials;
 use host_abi::Fault;
 use url::Url;
 
 use super::fields::Fields;
-use super::target::basic_credentials;
 
 const OPENING: &str = "${credential:";
 /// Stands for a `url` with a template while the other fields are checked, as any part of it may be missing until then.
