@@ -72,6 +72,7 @@ impl Paused {
             let call = self.begin("echo", "{}");
             pass(0).await;
             pass(60_000).await;
+            self.until("the call ends", |_| call.is_finished()).await;
             fails(call.await.unwrap(), "toolCallTimeoutMs");
             pass(0).await;
         }
@@ -91,9 +92,17 @@ fn signal(pid: u32, signal: Signal) {
     kill(Pid::from_raw(pid.cast_signed()), signal).unwrap();
 }
 
-/// Moves the clock, and lets what is due run.
-async fn pass(millis: u64) {
-    tokio::time::advance(Duration::from_millis(millis)).await;
+/// Moves the clock, and lets what is due run. It takes short steps, as timers take a jump for a pause of the host.
+async fn pass(mut millis: u64) {
+    loop {
+        let step = millis.min(25);
+        tokio::time::advance(Duration::from_millis(step)).await;
+        tokio::task::yield_now().await;
+        millis -= step;
+        if millis == 0 {
+            break;
+        }
+    }
     spawn_blocking(|| ()).await.unwrap();
 }
 
@@ -120,7 +129,8 @@ async fn a_crash_two_seconds_after_each_start_is_given_up_after_ten_attempts() {
         pass(1).await;
     }
     assert_eq!(paused.crash_after(2).await.state, RowState::Failed);
-    pass(86_400_000).await;
+    tokio::time::advance(Duration::from_secs(86_400)).await;
+    pass(60_000).await;
     assert!(paused.host.tools().is_empty() && paused.starts() == 11);
 
     assert_eq!(paused.host.restart_failed().await, ["row-s"]);
@@ -143,7 +153,8 @@ async fn disposal_cancels_a_pending_retry() {
     let paused = Paused::start(&[]).await;
     paused.crash_after(0).await;
     paused.host.shutdown().await;
-    pass(86_400_000).await;
+    tokio::time::advance(Duration::from_secs(86_400)).await;
+    pass(60_000).await;
     assert!(paused.host.tools().is_empty() && paused.starts() == 1);
     paused.end().await;
 }
@@ -197,9 +208,7 @@ async fn a_server_that_has_never_answered_a_ping_is_left_running() {
     let paused = Paused::start(&[]).await;
     let pid = paused.until_ready().await.pid.unwrap();
     paused.freeze_and_time_out(pid).await;
-    for _ in 0..6 {
-        pass(10_000).await;
-    }
+    pass(60_000).await;
     signal(pid, Signal::SIGCONT);
     assert_eq!(paused.begin("pid", "{}").await.unwrap(), Ok(pid.to_string()));
     paused.end().await;
@@ -215,6 +224,7 @@ async fn a_call_gets_ten_seconds_when_its_row_is_edited() {
     pass(9_999).await;
     assert!(!call.is_finished() && paused.starts() == 1);
     pass(1).await;
+    paused.until("the call ends", |_| call.is_finished()).await;
     fails(call.await.unwrap(), "stopped");
     paused.until_ready().await;
     assert_eq!((paused.starts(), calls_of(&paused.scene, "s", "sleep")), (2, 1));
