@@ -5,7 +5,6 @@ mod signals;
 use std::io;
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use anyhow::Context;
 use cordis_mcp::{Builder, ConfigError, Host};
@@ -13,15 +12,9 @@ use cordis_os::Environment;
 use tokio::sync::Mutex;
 
 use self::signals::{Signals, exiting_on_signal};
-pub use crate::exit::Exit;
-pub use crate::paths::CONFIG_FILE_NAME as LOCAL_CONFIG;
-use crate::sources::Sources;
-pub use crate::sources::Trust;
+use crate::exit::Exit;
+use crate::sources::{Sources, Trust};
 use crate::terminal;
-
-/// How long a request to a running host waits for the rows' first attempts. Agents give up on a server after about ten
-/// seconds.
-pub const START_PATIENCE: Duration = Duration::from_secs(8);
 
 pub struct App {
     pub sources: Sources,
@@ -58,6 +51,11 @@ impl App {
         Ok(self.host.get_or_init(|| host))
     }
 
+    /// The host, once it has been started.
+    pub fn host(&self) -> Option<&Host> {
+        self.host.get()
+    }
+
     /// Runs `read` so that Ctrl-C still works if a named file is a pipe or a terminal, which may never end.
     pub fn reading_config<T>(&self, read: impl FnOnce() -> Result<T, ConfigError>) -> anyhow::Result<T> {
         let are_files = self.sources.config.iter().chain(&self.sources.patches).all(|path| path.is_file());
@@ -90,7 +88,7 @@ impl App {
     }
 
     /// Prints a command's result, however slow the reader, while its servers stop.
-    pub async fn finish_with(&self, result: String) -> anyhow::Result<()> {
+    pub async fn finish_with(&self, result: impl AsRef<[u8]> + Send + 'static) -> anyhow::Result<()> {
         let print = tokio::task::spawn_blocking(move || terminal::write_stdout(&result));
         if let Some(host) = self.host.get() {
             host.shutdown().await;

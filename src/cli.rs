@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use crate::app::{App, Exit};
+use crate::app::App;
+use crate::commands;
+use crate::exit::Exit;
 use crate::sources::Sources;
-use crate::{commands, serve};
 
 /// Keeps MCP servers running, and offers their tools to the shell and to any agent.
 #[derive(Parser)]
@@ -30,12 +31,16 @@ pub enum Command {
     Tools(commands::tools::Options),
     /// Call a tool
     Call(commands::call::Options),
+    /// List all prompts, or print one
+    Prompts(commands::prompts::Options),
+    /// List all resources and templates, or print one resource
+    Resources(commands::resources::Options),
     /// Show each row's state
     Status(commands::status::Options),
     /// Print the composed rows as YAML, without starting them
     Config,
-    /// Stay up, follow edits, and offer all tools as one MCP server
-    Serve(serve::Options),
+    /// Stay up, follow edits, and offer one server, or all as one, to an agent
+    Serve(commands::serve::Options),
     /// Restart a row in the running hosts of this config
     Reload(commands::reload::Options),
     /// Make rows from another client's config, or list the configs that are there

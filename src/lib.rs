@@ -1,6 +1,7 @@
 //! Gives a Rust program the tools of MCP servers, supervised and hot-reloaded.
 //!
-//! This is [`cordis_host`] with the `mcp-client` plugin on offer.
+//! This is [`cordis_host`] with the `mcp-client` plugin on offer, and with the [`gateway`] that serves its rows to MCP
+//! clients and gives the program their prompts, resources and instructions.
 //!
 //! ```
 //! # tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
@@ -17,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
 //! ```
 
+pub use cordis_gateway as gateway;
 pub use cordis_host::*;
 
 /// The names under which rows use the bundled plugin: its own, and the one that DeepSeek Harness configs have.

@@ -76,8 +76,6 @@ impl Log {
     }
 }
 
-pub use self::report_error as last_word;
-
 /// Says why a command or a turn has failed, whatever the log level, unless the log has just said it.
 pub fn report_error(error: &dyn fmt::Display) {
     let message = printable(&redact(&format!("{error:#}"))).into_owned();

@@ -8,37 +8,40 @@ mod exit;
 mod logging;
 mod paths;
 mod schema;
-mod serve;
 mod sources;
-mod sys;
 mod terminal;
 
-use crate::app::{App, Exit};
-use crate::cli::{Cli, Command};
+use cordis_os::this_process;
 
+use crate::app::App;
+use crate::cli::{Cli, Command};
+use crate::exit::Exit;
+
+/// Five for each of a few thousand servers; and low enough for children that close every possible descriptor.
+const WANTED_DESCRIPTORS: u64 = 16_384;
+
+#[allow(unsafe_code)]
 fn main() {
-    sys::prepare_process();
-    cordis_os::this_process::run_and_reap_orphans(run_command)
+    this_process::raise_descriptor_limit(WANTED_DESCRIPTORS);
+    // SAFETY: no other thread exists yet, and no variable has been read.
+    unsafe {
+        this_process::hide_inherited_descriptors();
+        this_process::hide_environment();
+    }
+    this_process::run_and_reap_orphans(run_command)
 }
 
 fn run_command() -> ! {
     let cli = cli::parse();
     let is_gateway = matches!(cli.command, Command::Serve(_));
-    // This sets a variable, so it must come before the log starts its thread.
-    let lineage = if is_gateway { export_lineage(&cli) } else { Ok(()) };
     let log = logging::install(cli.verbose, is_gateway);
-    let exit = lineage.and_then(|()| run(cli)).unwrap_or_else(|error| {
+    let exit = run(cli).unwrap_or_else(|error| {
         logging::report_error(&error);
         Exit::Usage
     });
     log.flush();
     // Other threads are not joined, because one may be blocked on a terminal or a pipe forever.
     std::process::exit(exit as i32)
-}
-
-fn export_lineage(cli: &Cli) -> anyhow::Result<()> {
-    sys::export(mcp_wire::protocol::GATEWAYS_VARIABLE, &serve::lineage::with_this_gateway(&cli.sources)?);
-    Ok(())
 }
 
 fn run(cli: Cli) -> anyhow::Result<Exit> {
@@ -58,10 +61,12 @@ async fn dispatch(app: &App, command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Tools(options) => app.interruptible(commands::tools::run(app, options)).await,
         Command::Call(options) => app.interruptible(commands::call::run(app, options)).await,
+        Command::Prompts(options) => app.interruptible(commands::prompts::run(app, options)).await,
+        Command::Resources(options) => app.interruptible(commands::resources::run(app, options)).await,
         Command::Status(options) => app.interruptible(commands::status::run(app, options)).await,
         Command::Config => app.interruptible(commands::config::dump(app)).await,
         Command::Reload(options) => app.interruptible(commands::reload::run(app, options)).await,
-        Command::Serve(options) => serve::run(app, options).await,
+        Command::Serve(options) => commands::serve::run(app, options).await,
         Command::Import(options) => app.interruptible(commands::import::run(app, options)).await,
         Command::Add(options) => app.interruptible(commands::add::run(app, options)).await,
         Command::Login(options) => app.interruptible(commands::login::login(app, options)).await,

@@ -6,7 +6,8 @@ use anyhow::{Context, bail, ensure};
 use cordis_agents::{Piece, Server, Template, Transport, valid_name, with_variables};
 
 use super::import::write::{add_to_config, shell_quoted};
-use crate::app::{App, Exit};
+use crate::app::App;
+use crate::exit::Exit;
 
 #[derive(clap::Args)]
 #[command(

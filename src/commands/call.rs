@@ -4,14 +4,15 @@ use anyhow::{Context, bail};
 use clap::Args;
 use cordis_mcp::{Arguments, Block, Focus, Projection};
 
-use super::{Common, consult, refused};
-use crate::app::{App, Exit};
-use crate::control::{Call, Input, Reply, Request};
+use super::consult::{Common, consult, refused};
+use crate::app::App;
+use crate::control::{Call, Input, Reply, Request, spellings};
+use crate::exit::Exit;
 use crate::terminal::{self, Activity};
 
 #[derive(Args)]
 pub struct Options {
-    /// The tool, as `tools` lists it
+    /// The tool, as `tools` lists it, or as SERVER__TOOL or SERVER.TOOL
     name: String,
     /// A JSON object; or - to read one from standard input; or key=value pairs, typed by the tool's schema (key:=JSON
     /// to say the type yourself)
@@ -32,7 +33,9 @@ pub async fn run(app: &App, Options { name, arguments, save_images, common }: Op
         save_images: save_images.map(std::path::absolute).transpose()?,
         with_value: common.json,
     };
-    let reply = consult(app, common, Focus::OwnerOf(name), Request::Call(call), terminal::listener(&activity)).await?;
+    let reply =
+        consult(app, common, Focus::OwnersOf(spellings(&name)), Request::Call(call), terminal::listener(&activity))
+            .await?;
     drop(activity);
     let (is_error, content, value) = match reply {
         Reply::Called { is_error, content, value } => (is_error, content, value),

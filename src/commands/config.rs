@@ -1,4 +1,6 @@
-use crate::app::{App, Exit, Trust};
+use crate::app::App;
+use crate::exit::Exit;
+use crate::sources::Trust;
 
 pub async fn dump(app: &App) -> anyhow::Result<Exit> {
     let dump = app.reading_config(|| app.builder(Trust::ThisFolder).dump())?;

@@ -7,7 +7,9 @@ use cordis_mcp::text::printable;
 use cordis_mcp::{Focus, Listener, RowError};
 use serde_json::{Value, json};
 
-use crate::app::{App, Exit, Trust};
+use crate::app::App;
+use crate::exit::Exit;
+use crate::sources::Trust;
 use crate::{logging, terminal};
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
@@ -41,7 +43,7 @@ async fn run(app: &App, server: &str, command: &str, listener: Listener) -> anyh
     match host.command(server, command, listener).await {
         Ok(report) => app.finish_with(terminal::text_for_stdout(report)).await.map(|()| Exit::Done),
         Err(failure @ RowError::Failed { .. }) => {
-            logging::last_word(&failure);
+            logging::report_error(&failure);
             Ok(Exit::Failed)
         }
         Err(misuse) => Err(misuse.into()),

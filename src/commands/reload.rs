@@ -3,9 +3,10 @@ use cordis_mcp::text::printable;
 use cordis_mcp::{Listener, RowState};
 use futures_util::future::join_all;
 
-use super::refused;
-use crate::app::{App, Exit};
+use super::consult::refused;
+use crate::app::App;
 use crate::control::{self, Reply, Request};
+use crate::exit::Exit;
 use crate::terminal::Activity;
 
 #[derive(Args)]
@@ -43,6 +44,6 @@ pub async fn run(app: &App, Options { row }: Options) -> anyhow::Result<Exit> {
     if let Some(refusal) = refusal.filter(|_| report.is_empty() && exit == Exit::Done) {
         return Ok(refused(refusal));
     }
-    app.finish_with(printable(&report).into()).await?;
+    app.finish_with(printable(&report).into_owned()).await?;
     Ok(exit)
 }

@@ -3,9 +3,11 @@ use cordis_mcp::text::printable;
 use cordis_mcp::{Listener, RowState, RowStatus};
 use serde::Serialize;
 
-use super::{Common, refused};
-use crate::app::{App, Exit, Trust};
+use super::consult::{Common, refused};
+use crate::app::App;
 use crate::control::{self, Reply, Request};
+use crate::exit::Exit;
+use crate::sources::Trust;
 use crate::terminal::{self, Activity, table};
 
 #[derive(Args)]
@@ -52,7 +54,8 @@ pub async fn run(app: &App, Options { common }: Options) -> anyhow::Result<Exit>
     }
     let shown = if common.json { terminal::json_for_stdout(serde_json::to_string(&rows)?) } else { show(&rows) };
     app.finish_with(shown).await?;
-    let is_ready = rows.iter().all(|row| matches!(row.status.state, RowState::Ready | RowState::Disabled));
+    let is_ready =
+        rows.iter().all(|row| matches!(row.status.state, RowState::Ready | RowState::Disabled | RowState::Idle));
     Ok(match (is_misconfigured, is_ready && all_answered) {
         (true, _) => Exit::Usage,
         (false, false) => Exit::Failed,

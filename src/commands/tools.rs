@@ -7,9 +7,10 @@ use cordis_mcp::{Focus, Listener};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Common, consult, refused};
-use crate::app::{App, Exit};
-use crate::control::{Reply, Request};
+use super::consult::{Common, consult, refused};
+use crate::app::App;
+use crate::control::{Reply, Request, spellings};
+use crate::exit::Exit;
 use crate::schema::{certain, types_of};
 use crate::terminal::{self, Activity, table, wrapped_table};
 
@@ -30,7 +31,7 @@ type Fields<'a> = HashMap<String, &'a RawValue>;
 
 pub async fn run(app: &App, Options { name, common }: Options) -> anyhow::Result<Exit> {
     let activity = Activity::new("starting the servers");
-    let focus = name.clone().map_or(Focus::Everything, Focus::OwnerOf);
+    let focus = name.as_deref().map(spellings).map_or(Focus::Everything, Focus::OwnersOf);
     let reply = consult(app, common, focus, Request::Tools { name: name.clone() }, Listener::default()).await?;
     drop(activity);
     let Reply::Tools { json, has_faults } = reply else { return Ok(refused(reply)) };

@@ -1,4 +1,4 @@
-//! A command's end of the control socket.
+//! A command's end of the control socket: a small MCP client that makes one request.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -7,15 +7,23 @@ use std::time::Duration;
 
 use anyhow::bail;
 use cordis_mcp::Listener;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use mcp_wire::protocol::{meta, method};
+use mcp_wire::{Kind, Message, Object, Revision, append_line, encode, json};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Split};
 use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
+use super::message::{METHOD, ROW_KEY, Reply, Request};
 use super::roster::{self, Identity};
-use super::socket::{Connection, Event, Opening, VERSION};
-use super::{Reply, Request};
-use crate::app::{App, Exit, Trust};
+use crate::app::App;
+use crate::exit::Exit;
+use crate::sources::Trust;
 
 /// A host that is suspended must not hold up the command for good.
-const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Running {
     pub identity: Identity,
@@ -26,7 +34,7 @@ fn canonical(path: &Path) -> PathBuf {
     path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
 }
 
-/// The hosts of this config, those with the same overlays first. Fails if there is none.
+/// The hosts of this config, those with the same overlays first, and of those the ones that run all rows. Fails if there is none.
 pub fn running_hosts(app: &App) -> anyhow::Result<Vec<Running>> {
     let all = roster::hosts().into_iter().map(|(identity, socket)| Running { identity, socket });
     let config = app.config_path(Trust::ThisFolder).as_deref().map(canonical);
@@ -50,7 +58,11 @@ pub fn running_hosts(app: &App) -> anyhow::Result<Vec<Running>> {
     }
     let overlays = |patches: &[PathBuf]| patches.iter().map(|path| canonical(path)).collect::<Vec<_>>();
     hosts.sort_by_cached_key(|host| {
-        (overlays(&host.identity.patches) != overlays(&app.sources.patches), host.identity.pid)
+        (
+            overlays(&host.identity.patches) != overlays(&app.sources.patches),
+            host.identity.row.is_some(),
+            host.identity.pid,
+        )
     });
     Ok(hosts)
 }
@@ -63,23 +75,89 @@ impl Running {
     }
 
     async fn converse(&self, request: &Request, listener: &Listener) -> io::Result<Reply> {
-        let mut connection = Connection::new(UnixStream::connect(&self.socket).await?)?;
-        let greeting = tokio::time::timeout(GREETING_TIMEOUT, connection.receive::<u32>()).await;
-        if greeting.map_err(|_| io::Error::other("it seems to be suspended"))?? != VERSION {
-            return Err(io::Error::other("it is of another version; restart it"));
-        }
-        let opening = Opening {
-            request: request.clone(),
-            takes_progress: listener.takes_progress(),
-            takes_questions: listener.takes_questions(),
+        let mut connection = Connection::open(&self.socket, listener).await?;
+        let (method, params) = match request {
+            Request::Mcp { method, params } => (method.as_str(), params.clone()),
+            _ => (METHOD, Object::new().with("request", serde_json::to_string(request)?).to_json()),
         };
-        connection.send(&opening).await?;
+        let params =
+            if listener.takes_progress() { json::set(&params, &["_meta", meta::PROGRESS_TOKEN], "0") } else { params };
+        let response = connection.request(method, &params).await?;
+        Ok(match (response.error(), request) {
+            (Some(error), _) => error.into(),
+            (None, Request::Mcp { .. }) => Reply::Mcp(response.body().into()),
+            (None, _) => serde_json::from_str(response.body())?,
+        })
+    }
+}
+
+struct Connection<'a> {
+    lines: Split<BufReader<OwnedReadHalf>>,
+    writer: OwnedWriteHalf,
+    listener: &'a Listener,
+}
+
+/// A form that the person has before them: the id of its request, and their answer to come.
+type OpenForm<'a> = (String, BoxFuture<'a, Option<Value>>);
+
+impl<'a> Connection<'a> {
+    async fn open(socket: &Path, listener: &'a Listener) -> io::Result<Self> {
+        let stream = UnixStream::connect(socket).await?;
+        if !cordis_os::sockets::is_own_user(stream.peer_cred()?.uid()) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        let (reader, writer) = stream.into_split();
+        let mut connection = Self { lines: BufReader::new(reader).split(b'\n'), writer, listener };
+        let ping = tokio::time::timeout(PING_TIMEOUT, connection.request(method::PING, "{}")).await;
+        ping.map_err(|_| io::Error::other("it seems to be suspended"))??;
+        // A handshake may wait for rows that are starting, and all that it would tell the host is that we take forms.
+        if listener.takes_questions() {
+            let hello = json!({
+                "protocolVersion": Revision::LATEST_LEGACY.as_str(),
+                "capabilities": {"elicitation": {}},
+                "clientInfo": {"name": "cordis-mcp", "version": env!("CARGO_PKG_VERSION")},
+            });
+            connection.request(method::INITIALIZE, &hello.to_string()).await?;
+        }
+        Ok(connection)
+    }
+
+    async fn send(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
+        let mut line = Vec::new();
+        append_line(&mut line, encode);
+        self.writer.write_all(&line).await
+    }
+
+    /// Sends a request, and shows its progress and its forms until the response comes.
+    async fn request(&mut self, method: &str, params: &str) -> io::Result<Message> {
+        self.send(|out| encode::request(out, 0, method, &[params])).await?;
+        let mut forms: Vec<OpenForm<'a>> = Vec::new();
         loop {
-            match connection.receive().await? {
-                Event::Progress(progress) => listener.show(progress),
-                Event::Question(question) => connection.send(&listener.answer(question).await).await?,
-                Event::Done(reply) => return Ok(reply),
+            let line = tokio::select! {
+                line = self.lines.next_segment() => line?.ok_or(io::ErrorKind::UnexpectedEof)?,
+                Some(answer) = async { Some(forms.first_mut()?.1.as_mut().await) } => {
+                    let (id, _) = forms.remove(0);
+                    let answer = answer.unwrap_or_else(|| json!({"action": "cancel"})).to_string();
+                    self.send(|out| encode::result(out, &id, &[&answer])).await?;
+                    continue;
+                }
+            };
+            let message = Message::parse(line).map_err(|_| io::Error::other("it is of another version; restart it"))?;
+            match (message.kind(), &*message.method()) {
+                (Kind::Result | Kind::Error, _) => return Ok(message),
+                (Kind::Request, method::ELICIT) => forms.push(self.show_form(&message)?),
+                (_, method::CANCELLED) => forms.retain(|(id, _)| json::get(message.body(), &["requestId"]) != Some(id)),
+                (_, method::PROGRESS) => {
+                    serde_json::from_str(message.body()).into_iter().for_each(|step| self.listener.show(step))
+                }
+                _ => {}
             }
         }
+    }
+
+    fn show_form(&self, request: &Message) -> io::Result<OpenForm<'a>> {
+        let form: Value = serde_json::from_str(request.body())?;
+        let row = form[ROW_KEY].as_str().unwrap_or("a server").into();
+        Ok((request.id().unwrap_or_default().into(), self.listener.answer_from(row, form).boxed()))
     }
 }

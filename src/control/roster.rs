@@ -1,12 +1,12 @@
 //! How commands find running hosts. Beside its socket each host keeps a card that says what it serves, locked for as
 //! long as it lives. So a command connects only to the hosts that it is meant for.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, BufReader};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use nix::unistd::geteuid;
+use cordis_os::files::make_private;
+use cordis_os::folders::{create_private, is_private};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use tokio::net::UnixListener;
@@ -22,17 +22,32 @@ pub struct Identity {
     pub pid: u32,
     pub config: Option<PathBuf>,
     pub patches: Vec<PathBuf>,
+    /// The one row that it runs, if it does not run all.
+    #[serde(default)]
+    pub row: Option<String>,
 }
 
 /// Removes the card and the socket when dropped.
 pub struct Entry {
+    pub listener: UnixListener,
     socket: PathBuf,
     locked_card: Option<File>,
 }
 
+impl Entry {
+    /// Whether commands can still find it.
+    pub fn is_in_place(&self) -> bool {
+        self.socket.exists() && self.socket.with_extension(CARD).exists()
+    }
+
+    pub fn remove(&self) {
+        clear(&self.socket);
+    }
+}
+
 impl Drop for Entry {
     fn drop(&mut self) {
-        clear(&self.socket);
+        self.remove();
     }
 }
 
@@ -40,30 +55,23 @@ fn clear(socket: &Path) {
     let _ = (fs::remove_file(socket), fs::remove_file(socket.with_extension(CARD)));
 }
 
-/// In a shared place such as `/tmp`, somebody else could have made the folder first.
-fn is_private(folder: &Path) -> bool {
-    folder
-        .symlink_metadata()
-        .is_ok_and(|found| found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & 0o077 == 0)
-}
-
 /// Opens a socket in `folder`, and then shows the card.
-pub fn enter(folder: &Path, identity: &Identity) -> io::Result<(Entry, UnixListener)> {
-    cordis_os::folders::create_private(folder)?;
+pub fn enter(folder: &Path, identity: &Identity) -> io::Result<Entry> {
+    create_private(folder)?;
     if !is_private(folder) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    // Hosts that agents kill would otherwise pile up.
+    // Listing the hosts clears away the files of those that were killed, which would otherwise pile up.
     hosts_in(folder).for_each(drop);
     let socket = folder.join(format!("{:016x}.{SOCKET}", getrandom::u64().map_err(io::Error::other)?));
     let listener = UnixListener::bind(&socket)?;
-    let mut entry = Entry { socket, locked_card: None };
-    fs::set_permissions(&entry.socket, Permissions::from_mode(0o600))?;
+    let mut entry = Entry { listener, socket, locked_card: None };
+    make_private(&entry.socket)?;
     let mut card = NamedTempFile::new_in(folder)?;
     card.as_file().lock()?;
     serde_json::to_writer(&mut card, identity)?;
     entry.locked_card = Some(card.persist(entry.socket.with_extension(CARD))?);
-    Ok((entry, listener))
+    Ok(entry)
 }
 
 /// The user's running hosts, each with its socket.

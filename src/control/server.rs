@@ -1,100 +1,178 @@
 //! The running host's end of the control socket.
 
-use std::collections::VecDeque;
-use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use cordis_mcp::gateway::{Extension, Gateway, RpcError, StreamOptions};
 use cordis_mcp::{Host, Listener};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use mcp_wire::json;
 use serde_json::Value;
 use tokio::net::UnixStream;
-use tokio::sync::{mpsc, oneshot};
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::execute::{execute, find_tool};
+use super::message::{METHOD, ROW_KEY, Request};
 use super::roster::{self, Entry, Identity};
-use super::socket::{Connection, Event, Opening, VERSION};
-use super::{Request, execute};
-use crate::app::{App, START_PATIENCE, Trust};
+use crate::app::App;
 use crate::paths;
+use crate::sources::Trust;
 
-const EVENT_BACKLOG: usize = 64;
+/// How often the socket is made again if it is missing, as after a clean-up of its folder.
+const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a request waits for the watcher to apply an edit that was saved just before it.
-const EDIT_PATIENCE: Duration = Duration::from_secs(2);
+const EDIT_TIMEOUT: Duration = Duration::from_secs(2);
 const EDIT_POLL: Duration = Duration::from_millis(20);
+/// How long a request waits for the rows' first attempts.
+const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(8);
 
-/// Removes the socket when dropped.
-pub struct Listening {
-    _entry: Entry,
-    _acceptor: AbortOnDropHandle<()>,
+/// Lets commands find this process. They wait until it is [served](Self::serve).
+pub struct Socket {
+    identity: Identity,
+    entry: Option<Entry>,
 }
 
-/// Lets commands reach this host. Serving goes on without that if no folder can take the socket.
-pub fn listen(app: &App, host: &Host, trust: Trust) -> Option<Listening> {
-    let absolute = |path: &PathBuf| std::path::absolute(path).ok();
-    let (config, patches) =
-        (app.config_path(trust).as_ref().and_then(absolute), app.sources.patches.iter().filter_map(absolute).collect());
-    let (identity, host) = (Identity { pid: std::process::id(), config, patches }, host.clone());
-    let Some((entry, listener)) = paths::socket_folders().find_map(|folder| roster::enter(&folder, &identity).ok())
-    else {
-        tracing::warn!(
-            "no private folder takes a control socket, so `reload` and `--attach` cannot reach this host; set XDG_RUNTIME_DIR"
-        );
-        return None;
-    };
-    let accept = async move {
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(attend(stream, host.clone()))),
-                // Out of descriptors, most likely.
-                Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
-            }
-        }
-    };
-    Some(Listening { _entry: entry, _acceptor: AbortOnDropHandle::new(tokio::spawn(accept)) })
-}
-
-/// Carries out one request. It is cancelled if the command goes away.
-async fn attend(stream: UnixStream, host: Host) -> io::Result<()> {
-    let mut connection = Connection::new(stream)?;
-    connection.send(&VERSION).await?;
-    let Opening { request, takes_progress, takes_questions } = connection.receive().await?;
-    let (events, mut pending) = mpsc::channel(EVENT_BACKLOG);
-    let mut listener = Listener::default();
-    if let Some(events) = takes_progress.then(|| events.clone()) {
-        listener = listener.on_progress(move |progress| drop(events.try_send((Event::Progress(progress), None))));
-    }
-    if takes_questions {
-        listener = listener.on_question(move |question| {
-            let (events, (answer, answered)) = (events.clone(), oneshot::channel());
-            async move { events.send((Event::Question(question), Some(answer))).await.ok().and(answered.await.ok()?) }
-        });
-    }
-    let mut work = std::pin::pin!(async {
-        let edit_applied = async {
-            while host.is_outdated() {
-                tokio::time::sleep(EDIT_POLL).await;
-            }
+impl Socket {
+    /// `row` is the one row that the host runs, if it does not run all.
+    pub fn open(app: &App, trust: Trust, row: Option<String>) -> Self {
+        let absolute = |path: &PathBuf| std::path::absolute(path).ok();
+        let identity = Identity {
+            pid: std::process::id(),
+            config: app.config_path(trust).as_ref().and_then(absolute),
+            patches: app.sources.patches.iter().filter_map(absolute).collect(),
+            row,
         };
-        let _ = tokio::time::timeout(EDIT_PATIENCE, edit_applied).await;
-        if matches!(&request, Request::Tools { .. })
-            || matches!(&request, Request::Call(call) if !host.has_tool(&call.name))
-        {
-            let _ = tokio::time::timeout(START_PATIENCE, host.settled()).await;
+        let entry = enter(&identity);
+        if entry.is_none() {
+            tracing::warn!(
+                "no private folder takes a control socket, so `reload` and `--attach` cannot reach this host; set XDG_RUNTIME_DIR"
+            );
         }
-        execute(&host, request, listener).await
-    });
-    let mut unanswered = VecDeque::new();
-    loop {
-        tokio::select! {
-            reply = &mut work => return connection.send(&Event::Done(reply)).await,
-            Some((event, answer)) = pending.recv() => {
-                unanswered.extend(answer);
-                connection.send(&event).await?;
-            }
-            answer = connection.receive::<Option<Value>>() => {
-                let answer = answer?;
-                unanswered.pop_front().map(|waiting: oneshot::Sender<_>| waiting.send(answer));
-            }
+        Self { identity, entry }
+    }
+
+    /// Answers commands until the result is dropped.
+    pub fn serve(self, gateway: &Gateway) -> Serving {
+        let entry = Arc::new(parking_lot::Mutex::new(self.entry.map(Arc::new)));
+        let task = tokio::spawn(accept_all(self.identity, Arc::clone(&entry), gateway.clone()));
+        Serving { entry, _task: AbortOnDropHandle::new(task) }
+    }
+}
+
+type CurrentEntry = Arc<parking_lot::Mutex<Option<Arc<Entry>>>>;
+
+pub struct Serving {
+    entry: CurrentEntry,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Drop for Serving {
+    /// The process may exit before the task has been dropped, so the files are removed here.
+    fn drop(&mut self) {
+        if let Some(entry) = self.entry.lock().take() {
+            entry.remove();
         }
     }
+}
+
+fn enter(identity: &Identity) -> Option<Entry> {
+    paths::socket_folders().find_map(|folder| roster::enter(&folder, identity).ok())
+}
+
+async fn accept_all(identity: Identity, current: CurrentEntry, gateway: Gateway) {
+    loop {
+        let entry = {
+            let mut current = current.lock();
+            if !current.as_ref().is_some_and(|entry| entry.is_in_place()) {
+                *current = enter(&identity).map(Arc::new);
+            }
+            current.clone()
+        };
+        let accept = async {
+            // Accepting fails for a lack of descriptors, which waiting may mend.
+            while let Some(entry) = &entry
+                && let Ok((stream, _)) = entry.listener.accept().await
+            {
+                tokio::spawn(serve_command(stream, gateway.clone()));
+            }
+            std::future::pending::<()>().await;
+        };
+        let _ = timeout(CHECK_INTERVAL, accept).await;
+    }
+}
+
+async fn serve_command(stream: UnixStream, gateway: Gateway) {
+    if stream.peer_cred().is_ok_and(|peer| cordis_os::sockets::is_own_user(peer.uid())) {
+        let (input, output) = stream.into_split();
+        let extension = Arc::new(Commands(gateway.host().clone()));
+        let _ = gateway
+            .serve(input, output, StreamOptions { extension: Some(extension), ..StreamOptions::default() })
+            .await;
+    }
+}
+
+struct Commands(Host);
+
+impl Extension for Commands {
+    fn answer(
+        &self,
+        method: &str,
+        params: &str,
+        listener: Listener,
+    ) -> Option<BoxFuture<'static, Result<String, RpcError>>> {
+        if method != METHOD {
+            return None;
+        }
+        let request = serde_json::from_str(json::get(params, &["request"]).unwrap_or_default());
+        let host = self.0.clone();
+        let answer = async move {
+            let request =
+                request.map_err(|_| RpcError::new(RpcError::INTERNAL, "it is of another version; restart it"))?;
+            catch_up(&host, &request).await;
+            let reply = execute(&host, request, as_at_a_terminal(listener)).await;
+            serde_json::to_string(&reply).map_err(|error| RpcError::new(RpcError::INTERNAL, error.to_string()))
+        };
+        Some(answer.boxed())
+    }
+}
+
+/// Waits for what a command with a host of its own would have: the config as it is now, and current lists.
+async fn catch_up(host: &Host, request: &Request) {
+    let edit_applied = async {
+        while host.is_outdated() {
+            sleep(EDIT_POLL).await;
+        }
+    };
+    let _ = timeout(EDIT_TIMEOUT, edit_applied).await;
+    let needs_lists = match request {
+        Request::Tools { .. } => true,
+        Request::Call(call) => find_tool(host, &call.name).is_err(),
+        _ => false,
+    };
+    if needs_lists {
+        let current = async {
+            let _ = host.settled().await;
+            host.refresh().await;
+        };
+        let _ = timeout(FIRST_LIST_TIMEOUT, current).await;
+    }
+}
+
+/// A listener that passes on only what a terminal takes, progress and forms, and says which row each form is from.
+fn as_at_a_terminal(client: Listener) -> Listener {
+    let mut listener = Listener::default();
+    if client.takes_progress() {
+        let client = client.clone();
+        listener = listener.on_progress(move |progress| client.show(progress));
+    }
+    listener.on_question_from(move |row, mut form: Value| {
+        let client = client.clone();
+        async move {
+            form.as_object_mut()?.insert(ROW_KEY.into(), row.as_str().into());
+            client.answer_from(row, form).await
+        }
+    })
 }

@@ -8,9 +8,9 @@ use cordis_os::streams::BlockingWriter;
 use super::progress::without_progress;
 
 /// Blocks until the reader has taken all of `text`.
-pub fn write_stdout(text: &str) -> io::Result<()> {
+pub fn write_stdout(text: impl AsRef<[u8]>) -> io::Result<()> {
     let mut stdout = BlockingWriter(io::stdout().lock());
-    stdout.write_all(text.as_bytes())?;
+    stdout.write_all(text.as_ref())?;
     stdout.flush()
 }
 

@@ -11,6 +11,7 @@ use std::pin::pin;
 use anyhow::anyhow;
 use clap::Args;
 use cordis_chat::{Conversation, Endpoint, EndpointError, KEY_HELP, Settings, TurnError};
+use cordis_mcp::gateway::Gateway;
 use cordis_mcp::{AttachmentStore, Route};
 use cordis_os::this_process::FILE_TOO_LARGE_SIGNAL;
 use tokio::signal::unix::{SignalKind, signal};
@@ -19,7 +20,9 @@ use tokio_util::sync::CancellationToken;
 use self::approval::Approvals;
 use self::frontend::{TerminalFrontend, note};
 use self::input::{Entry, Input};
-use crate::app::{App, Exit, Trust};
+use crate::app::App;
+use crate::exit::Exit;
+use crate::sources::Trust;
 use crate::terminal::Activity;
 use crate::{control, logging, paths};
 
@@ -66,7 +69,8 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     let _file_too_large = signal(SignalKind::from_raw(FILE_TOO_LARGE_SIGNAL))?;
     let store = AttachmentStore::new(state.join("attachments"));
     let host = app.start(app.builder(Trust::ThisFolder).attachments(store).watch())?;
-    let _control = control::listen(app, host, Trust::ThisFolder);
+    let gateway = Gateway::new(host.clone());
+    let _control = control::Socket::open(app, Trust::ThisFolder, None).serve(&gateway);
     let activity = Activity::new("starting the servers");
     tokio::select! {
         exit = app.signalled() => return Ok(exit),
@@ -74,9 +78,12 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     }
     drop(activity);
 
+    let of_servers = Some(gateway.instructions()).filter(|text| !text.is_empty());
+    let of_servers =
+        of_servers.map(|text| format!("# What the servers behind the tools say about using them\n\n{text}"));
     let settings = Settings {
         state_folder: state,
-        instructions: options.instructions,
+        instructions: of_servers.into_iter().chain(options.instructions).collect(),
         route: if options.images { Route::TextAndImages } else { Route::Text },
         max_rounds: options.max_rounds.get(),
         max_result_bytes: options.max_result_bytes.get(),

@@ -10,7 +10,8 @@ use cordis_agents::{CLIENTS, Client, Discovered, Import, Server, discover, impor
 use cordis_mcp::config::{Value, to_yaml};
 
 use self::write::{add_to_config, shell_quoted};
-use crate::app::{App, Exit};
+use crate::app::App;
+use crate::exit::Exit;
 use crate::terminal::table;
 
 #[derive(clap::Args)]

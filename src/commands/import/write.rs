@@ -6,8 +6,9 @@ use anyhow::Context;
 use cordis_agents::{Server, Written, append_servers};
 use cordis_mcp::Focus;
 
-use crate::app::{App, Trust};
+use crate::app::App;
 use crate::paths;
+use crate::sources::Trust;
 
 pub struct Update {
     pub config: PathBuf,

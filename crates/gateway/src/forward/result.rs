@@ -2,6 +2,7 @@
 
 use cordis_host::{Entry, Output, Route};
 use mcp_wire::protocol::{RESULT_FORMAT, method};
+use mcp_wire::repair::{self, Kind};
 use mcp_wire::{Object, Revision, json, translate};
 
 use super::{links, mask};
@@ -21,7 +22,7 @@ pub fn for_client(exchange: &Exchange<'_>, row: &str, from: Revision, tool: Opti
     }
     if !to.is_modern()
         && json::contains(&reply, "structuredContent")
-        && tool.is_some_and(|tool| translate::wraps_output(tool.fields(), to))
+        && tool.is_some_and(|tool| is_listed_wrapped(tool, to))
     {
         reply = reply.map(translate::wrap_output);
     }
@@ -43,6 +44,17 @@ fn projection(output: &Output) -> String {
         Ok(projection) => text_result(&projection.into_text(), output.is_error()),
         Err(error) => text_result(&error.to_string(), true),
     }
+}
+
+/// Whether the client has been given the tool's output schema wrapped in an object.
+fn is_listed_wrapped(tool: &Entry, to: Revision) -> bool {
+    if !translate::wraps_output(tool.fields(), to) {
+        return false;
+    }
+    // The repair of its definition may have given the schema its type, or removed it.
+    let mut definition = String::new();
+    tool.write_json(tool.name(), &mut definition);
+    repair::definition(Kind::Tool, &definition).json.is_some_and(|repaired| translate::wraps_output(&repaired, to))
 }
 
 fn has_failed_task(task: &str) -> bool {

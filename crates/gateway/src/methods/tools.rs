@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use cordis_host::{Arguments, Entry, Request, RequestError};
 use mcp_wire::protocol::{NAME_PREFIX, extension};
+use mcp_wire::repair::SchemaIds;
 use mcp_wire::{Field, Object, RpcError, json};
 use tokio::time::timeout;
 
@@ -39,7 +40,9 @@ pub async fn list(exchange: &Exchange<'_>) -> Outcome {
     let hides_app_tools = exchange.client.standing != Standing::Only && exchange.profile.lacks_apps();
     let write = || {
         let shown = list.tools.iter().filter(|(_, tool)| !hides_app_tools || definitions::is_visible_to("model", tool));
-        let written = json::list(shown.filter_map(|(name, tool)| definitions::tool(state, view, name, tool)));
+        let mut schema_ids = SchemaIds::default();
+        let definitions = shown.filter_map(|(name, tool)| definitions::tool(state, view, name, tool));
+        let written = json::list(definitions.map(|definition| schema_ids.admit(&definition).into_owned()));
         Arc::new(exchange.own_result(Object::new().with("tools", written).to_json()).to_string())
     };
     let mut written = list.written.lock();

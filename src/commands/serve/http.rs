@@ -1,30 +1,17 @@
 //! The gateway for many clients, over Streamable HTTP.
 
-mod admission;
-mod body;
-mod endpoint;
-mod mirrors;
-mod port;
-mod response;
-mod sessions;
-
-use std::sync::Arc;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::Router;
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::routing::{any, get};
 use clap::Args;
+use cordis_mcp::gateway::Gateway;
+use cordis_mcp::gateway::http::{Admission, bind};
 use tokio::net::TcpListener;
 
-use self::admission::Admission;
-use self::endpoint::Endpoint;
-
-use self::sessions::Sessions;
-use super::gateway::Gateway;
-use crate::app::{App, Exit};
+use super::token;
+use crate::app::App;
+use crate::exit::Exit;
 
 /// After the signal, how long the calls in flight get to finish.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -32,7 +19,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Args)]
 #[group(skip)]
 pub struct Options {
-    /// Serve /mcp at HOST:PORT, or at PORT on loopback, instead of standard input and output. Clients need the bearer
+    /// Serve /mcp and /mcp/NAME at HOST:PORT, or at PORT on loopback, instead of standard input and output. Clients need the bearer
     /// token in CORDIS_MCP_TOKEN, or else in the file that the log names
     #[arg(long = "http", value_name = "ADDR")]
     address: Option<String>,
@@ -50,26 +37,24 @@ pub struct Options {
     session_idle: u32,
 }
 
-/// A port and a token, had before any server is started.
-pub struct Bound {
+pub struct Port {
     listener: TcpListener,
     admission: Admission,
-    sessions: Option<Arc<Sessions>>,
+    session_idle: Duration,
 }
 
-impl Bound {
+impl Port {
     /// `None` without `--http`.
-    pub async fn new(options: Options) -> anyhow::Result<Option<Self>> {
+    pub async fn open(app: &App, options: Options) -> anyhow::Result<Option<Self>> {
         let Some(address) = options.address else { return Ok(None) };
         let hosts = [options.allow_host, vec![address.clone()]].concat();
-        let admission = Admission::new(hosts, options.allow_origin)?;
-        let listener = port::bind(&address).await.with_context(|| format!("cannot listen on {address}"))?;
-        let sessions = (!options.stateless).then(|| Sessions::new(Duration::from_secs(options.session_idle.into())));
-        Ok(Some(Self { listener, admission, sessions }))
+        let admission = Admission { token: token::find(&app.environment)?, hosts, origins: options.allow_origin };
+        let listener = bind(&address).await.with_context(|| format!("cannot listen on {address}"))?;
+        Ok(Some(Self { listener, admission, session_idle: Duration::from_secs(options.session_idle.into()) }))
     }
 
     /// Serves until a signal, and then lets what has come in finish.
-    pub async fn serve(self, gateway: Arc<Gateway>, app: &App) -> anyhow::Result<Exit> {
+    pub async fn serve(self, gateway: &Gateway, app: &App) -> anyhow::Result<Exit> {
         let address = self.listener.local_addr()?;
         tracing::info!("listening on http://{address}/mcp");
         if !address.ip().is_loopback() {
@@ -77,30 +62,17 @@ impl Bound {
                 "{address} can be reached from other machines, and the token travels unencrypted; put a TLS proxy in front"
             );
         }
-        let stopping = gateway.stopping.clone();
-        let endpoint = Arc::new(Endpoint { gateway, admission: self.admission, sessions: self.sessions });
-        let routes = Router::new()
-            .route("/mcp", any(endpoint::handle))
-            .route("/mcp/", any(endpoint::handle))
-            .route("/healthz", get(health))
-            .with_state(endpoint);
-        let server = tokio::spawn(port::serve(self.listener, routes, stopping.clone()));
-        let exit = app.signalled().await;
+        let mut server = pin!(gateway.serve_http(self.listener, self.admission, self.session_idle));
+        let exit = tokio::select! {
+            exit = app.signalled() => exit,
+            () = &mut server => return Ok(Exit::Done),
+        };
         tracing::info!("stopping; calls in flight get {} s", DRAIN_TIMEOUT.as_secs());
-        stopping.cancel();
+        gateway.stop();
         tokio::select! {
             _ = tokio::time::timeout(DRAIN_TIMEOUT, server) => {}
             _ = app.signalled() => {}
         }
         Ok(exit)
-    }
-}
-
-/// Needs no token, so it tells nothing about the rows.
-async fn health(State(endpoint): State<Arc<Endpoint>>) -> (StatusCode, &'static str) {
-    if endpoint.gateway.stopping.is_cancelled() {
-        (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
-    } else {
-        (StatusCode::OK, "ok\n")
     }
 }

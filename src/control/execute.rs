@@ -1,0 +1,96 @@
+//! Carries out a command's request, in its own host or in a running one.
+
+use cordis_mcp::gateway::Gateway;
+use cordis_mcp::{AttachmentStore, Host, Listener, RequestError, Tool};
+use mcp_wire::protocol::NAME_PREFIX;
+
+use super::message::{Call, Input, Reply, Request};
+use super::pairs;
+use crate::exit::Exit;
+
+pub async fn execute(host: &Host, request: Request, listener: Listener) -> Reply {
+    let outcome = match request {
+        Request::Tools { name } => tools(host, name.as_deref()),
+        Request::Call(request) => call(host, request, listener).await,
+        Request::Status => Ok(Reply::status(host, host.status())),
+        Request::Restart { row } => restart(host, row.as_deref()).await,
+        Request::Mcp { method, params } => {
+            Gateway::new(host.clone()).request(&method, &params, listener).await.map(Reply::Mcp).map_err(Reply::from)
+        }
+    };
+    outcome.unwrap_or_else(|refusal| refusal)
+}
+
+/// The names in the registry that a typed one may stand for: itself, `SERVER__TOOL` and `SERVER.TOOL`.
+pub fn spellings(typed: &str) -> Vec<String> {
+    let mut names = vec![typed.to_owned()];
+    if !typed.starts_with(NAME_PREFIX) {
+        names.extend(typed.contains("__").then(|| [NAME_PREFIX, typed].concat()));
+        names.extend(typed.split_once('.').map(|(server, tool)| [NAME_PREFIX, server, "__", tool].concat()));
+    }
+    names
+}
+
+/// The tool that a person means by this name. After the server's name, the tool's own name will do.
+pub fn find_tool(host: &Host, typed: &str) -> Result<Tool, RequestError> {
+    let mut names = spellings(typed);
+    if let Some(name) = names.iter().find(|name| host.has_tool(name)) {
+        return host.tool(name);
+    }
+    let by_own_name = |(row, own): (&str, &str)| host.tools_of(row).into_iter().find(|tool| tool.own_name() == own);
+    typed.split_once('.').and_then(by_own_name).map_or_else(|| host.tool(&names.pop().unwrap_or_default()), Ok)
+}
+
+fn tools(host: &Host, name: Option<&str>) -> Result<Reply, Reply> {
+    let mut json = String::new();
+    if let Some(name) = name {
+        let tool = find_tool(host, name)?;
+        tool.write_json(tool.name(), &mut json);
+        return Ok(Reply::Tools { json, has_faults: false });
+    }
+    json.push('[');
+    for (index, tool) in host.tools().iter().enumerate() {
+        json.push_str(if index == 0 { "" } else { ",\n" });
+        tool.write_json(tool.name(), &mut json);
+    }
+    Ok(Reply::Tools { json: json + "]", has_faults: !host.faults().is_empty() })
+}
+
+async fn call(
+    host: &Host,
+    Call { name, input, save_images, with_value }: Call,
+    listener: Listener,
+) -> Result<Reply, Reply> {
+    let tool = find_tool(host, &name)?;
+    let json = match input {
+        Input::Json(json) => json,
+        Input::Pairs(words) => {
+            let schema = tool.field("inputSchema").and_then(|schema| serde_json::from_str(schema.get()).ok());
+            pairs::to_json(&words, &schema.unwrap_or_default()).map_err(|why| Reply::refusal(Exit::Usage, why))?
+        }
+    };
+    let arguments = json.parse().map_err(|why| Reply::refusal(Exit::Usage, why))?;
+    let output = host.call_with(tool.name(), arguments, listener).await?;
+    let is_error = output.is_error();
+    let value = with_value.then(|| output.json().into());
+    let content = match save_images.map(AttachmentStore::new) {
+        None => output.project_into(None)?,
+        // Decoding and writing images would hold up the other calls of a running host.
+        store => tokio::task::spawn_blocking(move || output.project_into(store.as_ref()))
+            .await
+            .map_err(|why| Reply::refusal(Exit::Failed, why))??,
+    };
+    Ok(Reply::Called { is_error, content, value })
+}
+
+async fn restart(host: &Host, row: Option<&str>) -> Result<Reply, Reply> {
+    // The watcher may not have come to an edit that was saved just before. It will log the faults.
+    if host.is_outdated() {
+        let _ = host.reload().await;
+    }
+    let restarted = match row {
+        Some(row) => host.restart(row).await.map_err(|why| Reply::refusal(Exit::Usage, why))?,
+        None => host.restart_failed().await,
+    };
+    Ok(Reply::status(host, host.status().into_iter().filter(|row| restarted.contains(&row.id)).collect()))
+}
