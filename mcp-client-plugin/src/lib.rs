@@ -18,6 +18,7 @@ mod paging;
 mod process;
 mod projection;
 mod quirks;
+mod raw_meta;
 mod resources;
 mod server_log;
 mod session;

@@ -24,6 +24,11 @@ impl NegotiatedSession {
         self.version.is_some_and(Revision::is_modern)
     }
 
+    pub fn runs_calls_as_legacy_tasks(&self) -> bool {
+        !self.is_modern()
+            && json::get(&self.handshake, &["capabilities", "tasks", "requests", "tools", "call"]).is_some()
+    }
+
     /// The request that asks for a sign of life. The modern era has no `ping`.
     pub fn ping_method(&self) -> &'static str {
         if self.is_modern() { method::DISCOVER } else { method::PING }

@@ -72,6 +72,11 @@ impl EventParser {
         self.retry
     }
 
+    /// How many bytes of an unfinished event are held.
+    pub fn buffered(&self) -> usize {
+        self.buffer.len()
+    }
+
     /// Drops a half-read event, to go on with a new connection.
     pub fn reconnect(&mut self) {
         *self = Self { last_id: self.last_id.take(), retry: self.retry, ..Self::new(self.limit) };

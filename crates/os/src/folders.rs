@@ -1,4 +1,4 @@
-//! Folders that only the user can enter.
+//! Folders that only the user can enter, and the folder of a project.
 
 use std::fs::DirBuilder;
 use std::io;
@@ -31,4 +31,11 @@ pub fn in_tmp() -> PathBuf {
 /// Where the user's sockets may lie, in order of preference. Agents often start a command without `XDG_RUNTIME_DIR`.
 pub fn for_sockets(environment: &Environment) -> Vec<PathBuf> {
     environment.runtime_folder().into_iter().chain([in_tmp()]).collect()
+}
+
+/// The root of the Git work tree that holds `folder`, or else `folder` itself.
+pub fn project_of(folder: &Path) -> &Path {
+    // In a linked work tree and in a submodule, `.git` is a file.
+    let is_root = |candidate: &&Path| candidate.join(".git").is_file() || candidate.join(".git/HEAD").exists();
+    folder.ancestors().find(is_root).unwrap_or(folder)
 }

@@ -2,19 +2,23 @@
 //!
 //! Each connection has its own inbox, so no message of an old one can reach a new one.
 
+mod notifications;
 mod questions;
+mod recipients;
+mod requests;
 
-use std::convert::Infallible;
-
-use host_abi::{Caller, Progress, Row, Runtime};
-use mcp_wire::protocol::{meta, method};
+use host_abi::{Caller, Row, Runtime};
+use mcp_wire::protocol::method;
 use mcp_wire::{Kind, Message, Payload, RpcError, Unreadable, json};
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 use tokio::sync::{SetOnce, mpsc, oneshot, watch};
 
+use self::questions::OpenQuestions;
 pub use self::questions::Question;
-use self::questions::{OpenQuestions, RecentCancellations};
+pub use self::recipients::Recipient;
+use self::recipients::{KnownTask, Recipients};
+pub use self::requests::{Answer, Expected, TaskRole};
+use self::requests::{Origin, Purpose, Waiter, Waiters};
 use crate::failure::Failure;
 use crate::fairness::Turn;
 use crate::quirks;
@@ -22,8 +26,6 @@ use crate::server_log::ServerLog;
 
 /// With this many of the server's requests unanswered, we stop reading from it.
 const QUESTION_BACKLOG: usize = 256;
-
-pub type Answer = Result<Message, Failure>;
 
 /// Where a message has come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,31 +64,12 @@ pub struct Inbox {
 #[derive(Default)]
 struct State {
     last_id: u64,
-    requests: FxHashMap<u64, Waiter>,
+    requests: Waiters,
     /// The last request before our latest notification. `None` once the server has answered a later request, and so
     /// has read the notification.
     notified_after: Option<u64>,
-    cancellations: RecentCancellations,
+    recipients: Recipients,
     questions: OpenQuestions,
-}
-
-/// A request of ours that has not been answered.
-struct Waiter {
-    answer: oneshot::Sender<Answer>,
-    is_initialize: bool,
-    is_subscription: bool,
-    acknowledged: Option<watch::Sender<Option<String>>>,
-    /// Only for calls that somebody still waits for.
-    caller: Option<Caller>,
-    /// One sender for the [`Question::calls`] of each question that may belong to this call.
-    questions: Vec<mpsc::Sender<Infallible>>,
-}
-
-impl Waiter {
-    /// A subscription stays unanswered by design.
-    fn is_subscription(&self) -> bool {
-        self.is_subscription
-    }
 }
 
 impl Inbox {
@@ -108,45 +91,57 @@ impl Inbox {
     }
 
     /// Gives out the id of a new request, and where its answer will come. [`forget`](Self::forget) it if none does.
-    pub fn expect(
-        &self,
-        method: &str,
-        caller: Option<&Caller>,
-        acknowledged: Option<&watch::Sender<Option<String>>>,
-    ) -> Result<(u64, oneshot::Receiver<Answer>), Failure> {
+    pub fn expect(&self, expected: Expected<'_>) -> Result<(u64, oneshot::Receiver<Answer>), Failure> {
         let mut state = self.state.lock();
         if let Some(cause) = self.closed.get() {
             return Err(cause.clone());
         }
+        let purpose = Purpose::of(expected.method);
+        // The gateway subscribes and sets the log level in the name of its only client, without naming a caller.
+        let is_for_only_client = |caller: &Caller| {
+            purpose != Purpose::Work && state.recipients.only_client.is_some() && caller.audience().is_none()
+        };
+        let origin = expected.caller.filter(|caller| !is_for_only_client(caller)).cloned().map(Origin::new);
         state.last_id += 1;
         let id = state.last_id;
         let (answer, answered) = oneshot::channel();
-        state.requests.insert(
-            id,
-            Waiter {
-                answer,
-                is_initialize: method == method::INITIALIZE,
-                is_subscription: method == method::LISTEN,
-                acknowledged: acknowledged.cloned(),
-                caller: caller.cloned(),
-                questions: Vec::new(),
-            },
-        );
+        let acknowledged = expected.acknowledged.cloned();
+        state
+            .requests
+            .insert(id, Waiter { answer, purpose, task: expected.task, acknowledged, origin, is_abandoned: false });
         Ok((id, answered))
+    }
+
+    /// Gives out the id of a request whose answer is of no interest.
+    pub fn unawaited_id(&self) -> u64 {
+        let mut state = self.state.lock();
+        state.last_id += 1;
+        state.last_id
+    }
+
+    /// Names the way to the host's only client, who gets what belongs to no request.
+    pub fn set_only_client(&self, caller: Caller) {
+        self.state.lock().recipients.only_client = Some(caller);
     }
 
     /// Parts a request from its caller, who has given up. Returns whether the request is still unanswered.
     pub fn abandon(&self, id: u64) -> bool {
         let mut state = self.state.lock();
         let Some(waiter) = state.requests.get_mut(&id) else { return false };
-        waiter.questions.clear();
-        let caller = waiter.caller.take();
-        if let Some(caller) = &caller {
-            state.cancellations.add(caller, self.runtime.now());
+        waiter.is_abandoned = true;
+        let origin = waiter.origin.take();
+        if let Some(origin) = &origin {
+            state.recipients.note_cancellation(&origin.caller, self.runtime.now());
         }
         // Dropping a caller runs the host's code, which must not happen under the lock.
         drop(state);
         true
+    }
+
+    /// Parts a legacy task from the caller who has created it.
+    pub fn forget_task(&self, id: &str) {
+        let task = self.state.lock().recipients.remove_task(id);
+        drop(task);
     }
 
     /// Stops waiting for the answer to an abandoned request.
@@ -167,7 +162,7 @@ impl Inbox {
     /// The open request, if there is just one besides subscriptions.
     pub fn only_request(&self) -> Option<u64> {
         let state = self.state.lock();
-        let mut open = state.requests.iter().filter(|(_, waiter)| !waiter.is_subscription());
+        let mut open = state.requests.iter().filter(|(_, waiter)| waiter.purpose != Purpose::Subscription);
         match (open.next(), open.next()) {
             (Some((id, _)), None) => Some(*id),
             _ => None,
@@ -182,9 +177,11 @@ impl Inbox {
         }
         let waiter = state.requests.remove(&id);
         drop(state);
-        if let Some(waiter) = waiter {
-            let _ = waiter.answer.send(answer);
+        let Some(waiter) = waiter else { return };
+        if let Some(origin) = &waiter.origin {
+            self.remember_sequel(id, &waiter.task, &origin.caller, &answer);
         }
+        let _ = waiter.answer.send(answer);
     }
 
     /// Fails all open and later requests. The first cause stands.
@@ -217,7 +214,7 @@ impl Inbox {
                 }
                 Ok(message) => match message.kind() {
                     Kind::Result | Kind::Error => self.take_response(message, source),
-                    Kind::Notification => self.take_notification(&message),
+                    Kind::Notification => self.take_notification(&message, source),
                     Kind::Request => drop(self.questions.send(self.question(message, source)).await),
                 },
                 Err(unreadable) => self.take_unreadable(&unreadable, source),
@@ -244,7 +241,7 @@ impl Inbox {
     fn request_meant_by(&self, error_without_id: &RpcError) -> Option<u64> {
         let id = self.only_request()?;
         let state = self.state.lock();
-        let is_initialize = state.requests.get(&id)?.is_initialize;
+        let is_initialize = state.requests.get(&id)?.purpose == Purpose::Initialize;
         quirks::errors::is_meant_for_request(error_without_id, is_initialize, state.notified_after.is_some())
             .then_some(id)
     }
@@ -261,73 +258,52 @@ impl Inbox {
         self.log.skip(unreadable.text.as_bytes());
     }
 
-    fn take_notification(&self, notification: &Message) {
-        match &*notification.method() {
-            // Changes from before a subscription began were not announced.
-            method::LISTENING => {
-                self.take_acknowledgement(notification.body());
-                self.tools_changed.send_replace(());
+    fn recipient_of(&self, message: &Message, source: Source) -> Option<Recipient> {
+        let State { recipients, requests, .. } = &mut *self.state.lock();
+        recipients.find(message, source.request(), requests, self.runtime.now())
+    }
+
+    fn question(&self, request: Message, source: Source) -> Question {
+        let method = request.method();
+        let recipient = if method == method::PING { None } else { self.recipient_of(&request, source) };
+        if let Some(recipient) = recipient.as_ref().filter(|_| method == method::ELICIT) {
+            self.remember_elicitation(request.body(), &recipient.caller);
+        }
+        let withdrawn = self.state.lock().questions.add(request.id().unwrap_or_default());
+        Question { request, recipient, withdrawn }
+    }
+
+    fn remember_elicitation(&self, params: &str, caller: &Caller) {
+        if let Some(id) = json::get(params, &["elicitationId"]).and_then(json::unquote) {
+            let oldest = self.state.lock().recipients.add_elicitation(&id, caller);
+            drop(oldest);
+        }
+    }
+
+    /// Remembers the caller of what goes on after this answer: a legacy task, or a visit to a URL. That must happen
+    /// before the next message is read, which may belong to it.
+    fn remember_sequel(&self, id: u64, role: &TaskRole, caller: &Caller, answer: &Answer) {
+        match (role, answer) {
+            (TaskRole::CreatesForCaller | TaskRole::CreatesForUs, Ok(result)) => {
+                let Some(task_id) = json::get(result.body(), &["task", "taskId"]).and_then(json::unquote) else {
+                    return;
+                };
+                // A server may give out the id of a task again, and then to another caller.
+                self.forget_task(&task_id);
+                let is_ours = *role == TaskRole::CreatesForUs;
+                let task = KnownTask { id: task_id.into(), request: id, is_ours, origin: Origin::new(caller.clone()) };
+                let oldest = self.state.lock().recipients.add_task(task);
+                drop(oldest);
             }
-            method::TOOLS_CHANGED => self.tools_changed.send_replace(()),
-            method::PROMPTS_CHANGED => self.prompts_changed.send_replace(()),
-            method::RESOURCES_CHANGED => self.resources_changed.send_replace(()),
-            method::PROGRESS => self.take_progress(notification.body()),
-            method::CANCELLED => self.take_cancellation(notification.body()),
-            method::LOG => self.log.write("says", notification.body()),
+            (TaskRole::Awaits(task_id), Ok(_)) => self.forget_task(task_id),
+            (_, Err(Failure::Rpc(error))) if error.code == RpcError::URL_ELICITATION_REQUIRED => {
+                let elicitations = error.data_json().and_then(|data| json::get(data, &["elicitations"]));
+                for params in json::items(elicitations.unwrap_or("[]")) {
+                    self.remember_elicitation(params, caller);
+                }
+            }
             _ => {}
         }
-    }
-
-    fn take_acknowledgement(&self, params: &str) {
-        let id = json::get(params, &["_meta", meta::SUBSCRIPTION_ID]).and_then(|id| id.trim_matches('"').parse().ok());
-        let acknowledged = id.and_then(|id| self.state.lock().requests.get(&id)?.acknowledged.clone());
-        if let Some(acknowledged) = acknowledged {
-            acknowledged.send_replace(Some(params.into()));
-        }
-    }
-
-    /// Our progress tokens are the ids of their requests.
-    fn take_progress(&self, params: &str) {
-        let [Some(token)] = json::members(params, [meta::PROGRESS_TOKEN]) else { return };
-        let Ok(id) = token.trim_matches('"').parse() else { return };
-        let caller = self.state.lock().requests.get(&id).and_then(|waiter| waiter.caller.clone());
-        if let Some(caller) = caller
-            && let Ok(progress) = serde_json::from_str::<Progress>(params)
-        {
-            caller.progress(&progress);
-        }
-    }
-
-    /// A legacy server withdraws a request of its own this way, and a modern one ends our subscription.
-    fn take_cancellation(&self, params: &str) {
-        let [Some(id)] = json::members(params, ["requestId"]) else { return };
-        if self.state.lock().questions.withdraw(id) {
-            return;
-        }
-        let Ok(id) = id.parse() else { return };
-        if self.state.lock().requests.get(&id).is_some_and(Waiter::is_subscription) {
-            self.settle(id, Err(Failure::Lost("the server ended the subscription".into())));
-        }
-    }
-
-    /// A request gets a caller only if all the calls that it may belong to have the same audience.
-    fn question(&self, request: Message, source: Source) -> Question {
-        let mut state = self.state.lock();
-        let (call_is_open, calls) = mpsc::channel(1);
-        let mut first: Option<Caller> = None;
-        let mut is_clear = true;
-        for (id, waiter) in &mut state.requests {
-            let may_belong = source.request().is_none_or(|known| known == *id);
-            let Some(caller) = waiter.caller.as_ref().filter(|_| may_belong) else { continue };
-            is_clear &= first.get_or_insert_with(|| caller.clone()).audience() == caller.audience();
-            waiter.questions.retain(|question| !question.is_closed());
-            waiter.questions.push(call_is_open.clone());
-        }
-        let first = first.unwrap_or_default();
-        let may_be_late = source.request().is_none() && state.cancellations.has_other_than(&first, self.runtime.now());
-        let caller = if is_clear && !may_be_late { first } else { Caller::default() };
-        let withdrawn = state.questions.add(request.id().unwrap_or_default());
-        Question { request, caller, calls, withdrawn }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Servers that do not follow the handshake.
 
+use mcp_wire::{Object, json};
+
 use crate::failure::Failure;
 
 /// Whether `initialize` was refused for its revision, so that an older one is worth offering. A server should answer
@@ -9,6 +11,15 @@ use crate::failure::Failure;
 pub fn refuses_the_revision(failure: &Failure) -> bool {
     let is_refusal = failure.is_about_the_request() && !matches!(failure, Failure::Invalid(_));
     is_refusal && failure.to_string().to_ascii_lowercase().contains("version")
+}
+
+/// The capabilities with an empty `elicitation`, which means forms, if it has members. They are worth offering after
+/// `initialize` has been refused.
+///
+/// Needed by the Java SDK up to 0.17, which refuses any member in it.
+pub fn with_plain_elicitation(capabilities: &str) -> Option<String> {
+    let has_members = !Object::parse(json::get(capabilities, &["elicitation"])?).is_empty();
+    has_members.then(|| json::set(capabilities, &["elicitation"], "{}"))
 }
 
 /// Whether the handshake goes on although `notifications/initialized` has met this failure. If the server does mind,

@@ -5,19 +5,18 @@
 //! exit, and some that speak both eras keep to that of the first request. So the probe comes last, and no second
 //! process is needed.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_wire::protocol::{self, LEGACY, MODERN, meta, method};
-use mcp_wire::{Message, Revision, RpcError, encode, json};
-use serde_json::{Value, json};
+use mcp_wire::protocol::{self, method};
+use mcp_wire::{Message, Object, Revision, RpcError, encode, json};
 
 use super::{Request, Session};
 use crate::config::Protocol;
 use crate::excerpt::excerpt;
 use crate::failure::Failure;
 use crate::negotiated::{NegotiatedSession, Offers};
-use crate::quirks::handshake::{may_ignore_for_initialized, refuses_the_revision};
+use crate::quirks::handshake::{may_ignore_for_initialized, refuses_the_revision, with_plain_elicitation};
 
 /// How long a process that has just refused `initialize`, without saying what it wants, gets to answer the probe.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -35,26 +34,6 @@ fn refuse_own_gateway(session: &Session, result: &Message) -> Result<(), Failure
     Ok(())
 }
 
-fn client_info() -> Value {
-    json!({"name": "cordis-mcp", "version": env!("CARGO_PKG_VERSION")})
-}
-
-/// Forms only. Roots in particular would make some servers drop the folders that they were configured with.
-///
-/// An empty `elicitation` means forms in every revision, and the Java SDK up to 0.17 refuses any member in it.
-fn capabilities() -> Value {
-    json!({"elicitation": {}})
-}
-
-/// The members of `_meta` that each modern request carries.
-pub fn modern_metadata() -> &'static str {
-    static OBJECT: LazyLock<String> = LazyLock::new(|| {
-        json!({meta::VERSION: MODERN, meta::CLIENT_INFO: client_info(), meta::CLIENT_CAPABILITIES: capabilities()})
-            .to_string()
-    });
-    json::inside_braces(&OBJECT)
-}
-
 pub async fn negotiate(session: &Session) -> Result<NegotiatedSession, Failure> {
     find_revision(session).await.map(|negotiated| NegotiatedSession { is_established: true, ..negotiated })
 }
@@ -67,22 +46,32 @@ async fn find_revision(session: &Session) -> Result<NegotiatedSession, Failure> 
             other => other,
         });
     }
-    let refusal = match initialize(session, LEGACY[0]).await {
+    let identity = session.identity();
+    let propose = async |revision| initialize(session, revision, &identity.capabilities_for(revision)).await;
+    let preferred = identity.legacy_revision();
+    let refusal = match propose(preferred).await {
         Err(refusal) if refusal.is_about_the_request() => refusal,
         outcome => return outcome,
     };
     let supported = supported_versions(&refusal);
-    let is_supported = |ours: &str| supported.iter().any(|version| version == ours);
-    if protocol == Protocol::Auto && is_supported(MODERN) {
+    let is_supported = |ours: &Revision| supported.iter().any(|version| version == ours.as_str());
+    let mut legacy_revisions = Revision::ALL.into_iter().filter(|revision| !revision.is_modern());
+    if protocol == Protocol::Auto && is_supported(&Revision::MODERN) {
         return discover(session).await;
     }
     if !supported.is_empty() {
-        let common = LEGACY.into_iter().find(|ours| is_supported(ours));
-        return initialize(session, common.ok_or_else(|| no_common_version(&supported.join(", ")))?).await;
+        let common = legacy_revisions.find(is_supported);
+        return propose(common.ok_or_else(|| no_common_version(&supported.join(", ")))?).await;
+    }
+    if let Some(plainer) = with_plain_elicitation(&identity.capabilities_for(preferred)) {
+        match initialize(session, preferred, &plainer).await {
+            Err(again) if again.is_about_the_request() => {}
+            outcome => return outcome,
+        }
     }
     if refuses_the_revision(&refusal) {
-        for older in &LEGACY[1..] {
-            match initialize(session, older).await {
+        for other in legacy_revisions.filter(|revision| *revision != preferred) {
+            match propose(other).await {
                 Err(again) if refuses_the_revision(&again) => {}
                 outcome => return outcome,
             }
@@ -121,10 +110,10 @@ fn no_common_version(theirs: &str) -> Failure {
 }
 
 /// Deletes a session that it opens and cannot use. If it is cut short, closing the connection does that.
-async fn initialize(session: &Session, proposed: &str) -> Result<NegotiatedSession, Failure> {
+async fn initialize(session: &Session, proposed: Revision, capabilities: &str) -> Result<NegotiatedSession, Failure> {
     let opening = Arc::new(NegotiatedSession::default());
     *session.opening.lock() = Some(Arc::clone(&opening));
-    let outcome = shake_hands(session, proposed, &opening).await;
+    let outcome = shake_hands(session, proposed, capabilities, &opening).await;
     session.opening.lock().take();
     if outcome.is_err() {
         let _ = session.runtime.timeout(DELETE_TIMEOUT, session.link.end_session(&opening)).await;
@@ -134,13 +123,15 @@ async fn initialize(session: &Session, proposed: &str) -> Result<NegotiatedSessi
 
 async fn shake_hands(
     session: &Session,
-    proposed: &str,
+    proposed: Revision,
+    capabilities: &str,
     opening: &Arc<NegotiatedSession>,
 ) -> Result<NegotiatedSession, Failure> {
-    let params =
-        json!({"protocolVersion": proposed, "capabilities": capabilities(), "clientInfo": client_info()}).to_string();
-    let request =
-        Request { method: method::INITIALIZE, members: &[json::inside_braces(&params)], ..Request::default() };
+    let params = Object::new()
+        .with_text("protocolVersion", proposed.as_str())
+        .with("capabilities", capabilities)
+        .with("clientInfo", session.identity().info.as_str());
+    let request = Request { method: method::INITIALIZE, forwarded: &params.to_json(), ..Request::default() };
     let result = session.attempt(opening, request).await?;
     let [version] = json::members(result.body(), ["protocolVersion"]);
     let version = version.and_then(json::unquote).unwrap_or("(none)".into());
@@ -173,7 +164,7 @@ async fn discover(session: &Session) -> Result<NegotiatedSession, Failure> {
             if supported.is_empty() {
                 return Err(refusal);
             }
-            if !supported.iter().any(|version| version == MODERN) {
+            if !supported.iter().any(|version| version == Revision::MODERN.as_str()) {
                 return Err(no_common_version(&supported.join(", ")));
             }
             // The specification says to try again with a version from the list, and ours is on it.
@@ -182,7 +173,7 @@ async fn discover(session: &Session) -> Result<NegotiatedSession, Failure> {
         outcome => outcome?,
     };
     if let [Some(versions)] = json::members(result.body(), ["supportedVersions"])
-        && !versions.contains(MODERN)
+        && !versions.contains(Revision::MODERN.as_str())
     {
         return Err(no_common_version(versions));
     }

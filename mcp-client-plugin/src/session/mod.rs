@@ -1,41 +1,47 @@
 //! One connection to a server, in either protocol era and over any transport.
 
+mod answers;
+mod forward;
 mod handshake;
+mod identity;
 mod listen;
+mod one_way;
 mod open_request;
+mod params;
 mod questions;
 mod renewal;
 mod request;
+mod round;
+mod tasks;
 
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock, Weak};
 
-use host_abi::{Caller, Row, Runtime, Task};
+use host_abi::{Caller, Client, Row, Runtime, Task};
 use mcp_wire::protocol::method;
 use mcp_wire::{LogLevel, Message, encode};
 use parking_lot::Mutex;
 use tokio::sync::{RwLock, SetOnce, watch};
 
+use self::identity::Identity;
 use self::open_request::OpenRequest;
 pub use self::open_request::Reservation;
-use self::questions::Round;
+use self::params::Additions;
 pub use self::request::{Reply, Request};
+use self::round::Round;
 use crate::config::Settings;
 use crate::failure::Failure;
-use crate::inbox::Inbox;
+use crate::inbox::{Expected, Inbox};
 use crate::negotiated::NegotiatedSession;
 use crate::oauth::Keeper;
 use crate::quirks;
 use crate::transport::{Link, Outgoing};
-
-/// The limit on sending a message that has no answer: a cancellation, or a response of ours.
-const ONE_WAY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Session {
     pub settings: Arc<Settings>,
     pub inbox: Arc<Inbox>,
     pub runtime: Runtime,
     link: Link,
+    identity: OnceLock<Identity>,
     /// The level that a modern server gets with each request whose caller is not a modern client.
     log_level: Mutex<Option<LogLevel>>,
     negotiated: watch::Sender<Arc<NegotiatedSession>>,
@@ -69,6 +75,7 @@ impl Session {
             inbox,
             runtime: runtime.clone(),
             link,
+            identity: OnceLock::new(),
             log_level: Mutex::default(),
             negotiated: watch::Sender::default(),
             opening: Mutex::default(),
@@ -91,6 +98,7 @@ impl Session {
     /// Makes the handshake, and starts to listen for changes.
     pub async fn connect(self: &Arc<Self>) -> Result<(), Failure> {
         self.link.connect().await?;
+        self.meet_client().await?;
         self.negotiated.send_replace(Arc::new(handshake::negotiate(self).await?));
         listen::start(self).await;
         Ok(())
@@ -109,13 +117,24 @@ impl Session {
         *self.log_level.lock() = level;
     }
 
-    /// Sends a client's request, and does for the client what its revision leaves to others.
-    pub async fn forward(&self, request: Request<'_>) -> Result<Reply, Failure> {
-        Ok(Reply { message: self.complete(request).await?, is_final: true })
+    /// Until the host has named its client, we present ourselves.
+    fn identity(&self) -> &Identity {
+        self.identity.get_or_init(|| Identity::new(&Client::default(), self.settings.roots))
     }
 
-    /// Sends a client's notification, if the server may have it. `params` is JSON or empty.
-    pub async fn notify(&self, _method: &str, _params: &str) {}
+    /// Waits until the host knows its client, whom the handshake presents.
+    async fn meet_client(&self) -> Result<(), Failure> {
+        let Some(row) = &self.inbox.row else { return Ok(()) };
+        let client = tokio::select! {
+            biased;
+            client = row.client() => client,
+            cause = self.inbox.closed() => return Err(cause),
+        };
+        if self.identity.get_or_init(|| Identity::new(&client, self.settings.roots)).is_of_only_client {
+            self.inbox.set_only_client(client.caller);
+        }
+        Ok(())
+    }
 
     /// The session in which the server has last heard from us.
     fn latest_negotiated(&self) -> Arc<NegotiatedSession> {
@@ -138,12 +157,7 @@ impl Session {
 
     /// Sends a request and waits for its result. Dropping the future cancels it.
     pub async fn request(&self, request: Request<'_>) -> Result<Message, Failure> {
-        match self.round_trip(request).await? {
-            Round::Complete(result) => Ok(result),
-            Round::InputRequired(_) => {
-                Err(Failure::Invalid(format!("the server requires input for {}, which takes none", request.method)))
-            }
-        }
+        self.round_trip(request).await?.into_complete(request.method)
     }
 
     /// Asks the server for a sign of life. The caller sets the time limit.
@@ -155,14 +169,14 @@ impl Session {
     async fn round_trip(&self, request: Request<'_>) -> Result<Round, Failure> {
         let negotiated = self.negotiated();
         let failure = match self.attempt(&negotiated, request).await {
-            Ok(result) => return Round::of(result, &negotiated),
+            Ok(result) => return Ok(Round::of(result, &negotiated)),
             Err(failure) => failure,
         };
         if matches!(self.link, Link::Streamable(_)) && quirks::sessions::may_be_forgotten(&negotiated, &failure) {
             // Boxed, so that this rare case does not enlarge the future of every call.
             return Box::pin(async {
                 let renewed = self.recover(&negotiated, failure).await?;
-                Round::of(self.attempt(&renewed, request).await?, &renewed)
+                Ok(Round::of(self.attempt(&renewed, request).await?, &renewed))
             })
             .await;
         }
@@ -176,7 +190,12 @@ impl Session {
     /// Sends a request once, and waits for the answer.
     async fn attempt(&self, negotiated: &Arc<NegotiatedSession>, request: Request<'_>) -> Result<Message, Failure> {
         self.link.ready().await?;
-        let (id, answered) = self.inbox.expect(request.method, request.caller, request.acknowledged)?;
+        let (id, answered) = self.inbox.expect(Expected {
+            method: request.method,
+            caller: request.caller,
+            task: request.task_role(negotiated),
+            acknowledged: request.acknowledged,
+        })?;
         let mut open = OpenRequest {
             session: self,
             negotiated,
@@ -187,15 +206,13 @@ impl Session {
             reader: None,
         };
         let answered = open.answered.insert(answered);
-        let encode = |out: &mut Vec<u8>| {
-            let mut digits = itoa::Buffer::new();
-            let token = request.caller.is_some_and(Caller::wants_progress).then(|| digits.format(id));
-            encode::request(out, id, request.method, &params(request.members, negotiated.is_modern(), token));
-        };
+        let encode = |out: &mut Vec<u8>| self.encode_request(out, negotiated, id, &request);
+        let is_mirrored = negotiated.is_modern() && matches!(self.link, Link::Streamable(_));
+        let subject = if is_mirrored { request.subject() } else { None };
         let outgoing = Outgoing {
             id: Some(id),
             method: request.method,
-            subject: request.subject,
+            subject: subject.as_deref(),
             mirrored: request.mirrored,
             encode: &encode,
         };
@@ -218,6 +235,22 @@ impl Session {
         answer.unwrap_or_else(|_| Err(Failure::closed()))
     }
 
+    fn encode_request(&self, out: &mut Vec<u8>, negotiated: &NegotiatedSession, id: u64, request: &Request<'_>) {
+        let is_modern = negotiated.is_modern();
+        let mut digits = itoa::Buffer::new();
+        // A task goes on reporting its progress under the token of the request that has created it.
+        let wants_progress =
+            request.caller.is_some_and(Caller::wants_progress) && request.method != method::TASK_RESULT;
+        let additions = Additions {
+            is_modern,
+            identity: self.identity(),
+            offers_roots: self.settings.roots,
+            log_level: if is_modern && request.caller.is_some() { *self.log_level.lock() } else { None },
+            progress_token: wants_progress.then(|| digits.format(id)),
+        };
+        additions.write_params(request, |params| encode::request(out, id, request.method, params));
+    }
+
     /// Sends a legacy request in a task of its own, which can go on reading the response after a cancellation.
     fn send_in_background(
         &self,
@@ -238,45 +271,6 @@ impl Session {
         }))
     }
 
-    /// Sends a notification, or with an empty `method` a response.
-    async fn send_one_way(
-        &self,
-        negotiated: &NegotiatedSession,
-        method: &str,
-        encode: &(dyn Fn(&mut Vec<u8>) + Sync),
-    ) -> Result<(), Failure> {
-        if !method.is_empty() {
-            self.inbox.note_notification();
-        }
-        self.link.send(negotiated, Outgoing { id: None, method, subject: None, mirrored: &[], encode }).await
-    }
-
-    /// Tells the server that nobody waits for a request any more.
-    fn cancel(&self, negotiated: &Arc<NegotiatedSession>, id: u64) {
-        let encode = move |out: &mut Vec<u8>| {
-            encode::notification(out, method::CANCELLED, &[r#"{"requestId":"#, itoa::Buffer::new().format(id), "}"])
-        };
-        match &self.link {
-            Link::Stdio(stdio) => {
-                self.inbox.note_notification();
-                stdio.outbox.push(encode);
-            }
-            // Closing the response has already told a modern server.
-            Link::Streamable(_) if negotiated.is_modern() => {}
-            Link::Streamable(_) | Link::Sse(_) => {
-                let Some(session) = self.this.upgrade() else { return };
-                let Ok(under_way) = Arc::clone(&self.cancellations).try_read_owned() else { return };
-                let negotiated = Arc::clone(negotiated);
-                let post = async move {
-                    let sent = session.send_one_way(&negotiated, method::CANCELLED, &encode);
-                    let _ = session.runtime.timeout(ONE_WAY_TIMEOUT, sent).await;
-                    drop(under_way);
-                };
-                self.runtime.spawn(post).detach();
-            }
-        }
-    }
-
     /// Fails the open requests, and ends the session or the process. May be called again, and then waits as well.
     pub async fn close(&self) {
         self.inbox.close(Failure::closed());
@@ -290,21 +284,4 @@ impl Session {
         self.link.close().await;
         let _ = self.ended.set(());
     }
-}
-
-/// The pieces of `params`: the members, and `_meta` if there is anything to put in it.
-fn params<'a>(members: &[&'a str], is_modern: bool, progress_token: Option<&'a str>) -> Vec<&'a str> {
-    let mut pieces = Vec::with_capacity(members.len() + 9);
-    pieces.push("{");
-    pieces.extend(members);
-    if is_modern || progress_token.is_some() {
-        pieces.extend([if members.is_empty() { "" } else { "," }, r#""_meta":{"#]);
-        pieces.extend(is_modern.then(handshake::modern_metadata));
-        if let Some(token) = progress_token {
-            pieces.extend([if is_modern { "," } else { "" }, r#""progressToken":"#, token]);
-        }
-        pieces.push("}");
-    }
-    pieces.push("}");
-    pieces
 }

@@ -3,6 +3,7 @@
 mod bearer;
 mod cookies;
 mod endpoint;
+mod large_bodies;
 mod reply;
 mod sender;
 mod sse;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use host_abi::{HttpResponse, Runtime};
 use mcp_wire::{EventParser, Message};
 
+use super::large_bodies::Reader;
 use crate::excerpt::excerpt;
 use crate::failure::{Failure, Refusal};
 
@@ -25,10 +26,18 @@ pub fn has_type(response: &HttpResponse, media_type: &str) -> bool {
         .is_some_and(|given| given.trim().eq_ignore_ascii_case(media_type))
 }
 
-pub async fn read_body(response: &mut HttpResponse, limit: usize) -> Result<Vec<u8>, Failure> {
+/// Without a `reader`, the body does not wait for its turn.
+pub async fn read_body(
+    response: &mut HttpResponse,
+    limit: usize,
+    mut reader: Option<&mut Reader<'_>>,
+) -> Result<Vec<u8>, Failure> {
     let announced = response.header("content-length").and_then(|length| length.parse().ok()).unwrap_or(0);
     if announced > limit {
         return Err(Failure::TooLarge(limit));
+    }
+    if let Some(reader) = &mut reader {
+        reader.admit(announced).await;
     }
     let mut body = Vec::new();
     mcp_wire::spare::reserve(&mut body, announced.min(MAX_RESERVED));
@@ -37,13 +46,16 @@ pub async fn read_body(response: &mut HttpResponse, limit: usize) -> Result<Vec<
             return Err(Failure::TooLarge(limit));
         }
         body.extend_from_slice(chunk);
+        if let Some(reader) = &mut reader {
+            reader.hold(body.len()).await;
+        }
     }
     Ok(body)
 }
 
 pub async fn refusal(mut response: HttpResponse, id: Option<u64>, runtime: &Runtime) -> Box<Refusal> {
     let read = async {
-        if has_type(&response, "text/html") { None } else { read_body(&mut response, MAX_ERROR_BODY).await.ok() }
+        if has_type(&response, "text/html") { None } else { read_body(&mut response, MAX_ERROR_BODY, None).await.ok() }
     };
     let mut body = runtime.timeout(ERROR_BODY_TIMEOUT, read).await.ok().flatten().unwrap_or_default();
     if has_type(&response, EVENT_STREAM) {

@@ -10,6 +10,7 @@ use mcp_wire::{EventParser, RpcError, headers};
 
 use super::Outgoing;
 use super::endpoint::{Endpoint, Exchange};
+use super::large_bodies::LargeBodies;
 use super::reply::{self, EVENT_STREAM, JSON};
 use crate::backoff::Backoff;
 use crate::failure::{Failure, Refusal};
@@ -29,13 +30,15 @@ pub struct Streamable {
     endpoint: Endpoint,
     inbox: Arc<Inbox>,
     limit: usize,
+    large_bodies: LargeBodies,
     /// How many of the session's own GET streams are being read.
     session_streams: AtomicUsize,
 }
 
 impl Streamable {
     pub fn new(endpoint: Endpoint, inbox: Arc<Inbox>, limit: usize) -> Self {
-        Self { endpoint, inbox, limit, session_streams: AtomicUsize::new(0) }
+        let large_bodies = LargeBodies::new(&endpoint.runtime);
+        Self { endpoint, inbox, limit, large_bodies, session_streams: AtomicUsize::new(0) }
     }
 
     pub fn has_session_stream(&self) -> bool {
@@ -87,7 +90,8 @@ impl Streamable {
         if reply::has_type(&response, "text/html") {
             return Err(reply::unexpected(&response));
         }
-        let body = reply::read_body(&mut response, self.limit).await?;
+        let mut reader = self.large_bodies.reader();
+        let body = reply::read_body(&mut response, self.limit, Some(&mut reader)).await?;
         self.inbox.receive(body, Source::ResponseTo(id)).await;
         if self.inbox.is_waiting(id) { Err(reply::unexpected(&response)) } else { Ok(()) }
     }
@@ -173,17 +177,20 @@ impl Streamable {
         source: Source,
     ) -> Result<(), Failure> {
         parser.reconnect();
+        let mut reader = self.large_bodies.reader();
         while let Some(mut chunk) = response.chunk().await? {
             let length = chunk.len();
             while let Some(event) = parser.next_event(&mut chunk).map_err(|_| Failure::TooLarge(self.limit))? {
                 if event.is_message() {
                     self.inbox.receive(event.data, source).await;
                 }
+                reader.finish();
             }
             if source.request().is_some_and(|id| !self.inbox.is_waiting(id)) {
                 response.release();
                 return Ok(());
             }
+            reader.hold(parser.buffered()).await;
             self.inbox.turn.spend(length).await;
         }
         if let Some(message) = quirks::streams::unterminated_message(parser) {

@@ -1,0 +1,87 @@
+//! Our requests that the server has not answered yet.
+
+use std::convert::Infallible;
+
+use host_abi::Caller;
+use mcp_wire::Message;
+use mcp_wire::protocol::{self, method};
+use rustc_hash::FxHashMap;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::failure::Failure;
+
+pub type Answer = Result<Message, Failure>;
+/// By their ids.
+pub type Waiters = FxHashMap<u64, Waiter>;
+
+/// What the inbox must know of a request that is about to be sent.
+pub struct Expected<'a> {
+    pub method: &'a str,
+    pub caller: Option<&'a Caller>,
+    pub task: TaskRole,
+    /// Gets the `params` of the acknowledgement of a subscription.
+    pub acknowledged: Option<&'a watch::Sender<Option<String>>>,
+}
+
+/// What a request has to do with the tasks of the legacy era.
+#[derive(PartialEq, Eq)]
+pub enum TaskRole {
+    None,
+    /// It asks for a task, which the caller will follow.
+    CreatesForCaller,
+    /// It asks for a task that the caller knows nothing of.
+    CreatesForUs,
+    /// It waits for the result of the task with this id.
+    Awaits(Box<str>),
+}
+
+pub struct Waiter {
+    pub answer: oneshot::Sender<Answer>,
+    pub purpose: Purpose,
+    pub task: TaskRole,
+    pub acknowledged: Option<watch::Sender<Option<String>>>,
+    /// `None` for a request of our own, and once the caller has given up.
+    pub origin: Option<Origin>,
+    pub is_abandoned: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Initialize,
+    /// It stays unanswered by design.
+    Subscription,
+    /// A call, a prompt or a read: the requests during which every kind of client can be asked for input.
+    Work,
+    Other,
+}
+
+impl Purpose {
+    pub fn of(method: &str) -> Self {
+        match method {
+            _ if protocol::may_ask_for_input(method) => Self::Work,
+            method::INITIALIZE => Self::Initialize,
+            method::LISTEN => Self::Subscription,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// The caller of a request or a task, for as long as it waits.
+pub struct Origin {
+    pub caller: Caller,
+    /// How many of the server's requests have been put to this caller in its name.
+    pub times_asked: u32,
+    /// One sender for each request of the server's that may belong here. Dropping them tells that this has ended.
+    questions: Vec<mpsc::Sender<Infallible>>,
+}
+
+impl Origin {
+    pub fn new(caller: Caller) -> Self {
+        Self { caller, times_asked: 0, questions: Vec::new() }
+    }
+
+    pub fn keep_open(&mut self, question: &mpsc::Sender<Infallible>) {
+        self.questions.retain(|question| !question.is_closed());
+        self.questions.push(question.clone());
+    }
+}
