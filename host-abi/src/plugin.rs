@@ -78,6 +78,8 @@ pub struct Inspection {
     pub call_timeout: Option<Duration>,
     /// The config field that sets that time, for the message when it has passed. Since 1.1.
     pub call_timeout_field: Option<String>,
+    /// How long the row may take to clean up after [`Row::stopping`]. It gets at least 6 s. Since 1.2.
+    pub disposal_timeout: Option<Duration>,
 }
 
 /// What is wrong with a config, and where.

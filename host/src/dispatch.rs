@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use crate::absence;
 use crate::attachments::AttachmentStore;
 use crate::error::RequestError;
-use crate::instance::{DISPOSAL_TIMEOUT, DRAIN_TIMEOUT, Instance};
+use crate::instance::{DRAIN_TIMEOUT, Instance};
 use crate::output::Output;
 use crate::registry::Generation;
 use crate::request::{Request, Target};
@@ -63,8 +63,10 @@ impl Dispatcher {
             let successor = self.rows.instances(|slot| slot.number == outgoing.slot).pop();
             let successor = successor.filter(|instance| is_running && !instance.calls.is_closed());
             let successor = successor.ok_or_else(|| failed("has been stopped"))?;
+            let stopping = outgoing.instance.upgrade().unwrap_or_else(|| Arc::clone(&successor));
+            let longest_wait = DRAIN_TIMEOUT.saturating_add(stopping.recipe.disposal_timeout);
             let call = async {
-                let attempt = timeout(DRAIN_TIMEOUT + DISPOSAL_TIMEOUT, successor.attempt.wait());
+                let attempt = timeout(longest_wait, successor.attempt.wait());
                 attempt.await.map_err(|_| failed("is still restarting"))?;
                 self.dispatch(request).await
             };

@@ -60,10 +60,13 @@ impl RequestError {
         Self::Failed(safe_line(cause))
     }
 
-    /// [`Host::call`](crate::Host::call) promises `Failed` for a timeout and for a server's error.
+    /// [`Host::call`](crate::Host::call) promises `Failed` for a server that is down, for a timeout and for a
+    /// server's error.
     pub(crate) fn for_call(self) -> Self {
         match self {
-            Self::TimedOut(message) | Self::Reported { summary: message, .. } => Self::Failed(message),
+            Self::Refused(message) | Self::TimedOut(message) | Self::Reported { summary: message, .. } => {
+                Self::Failed(message)
+            }
             other => other,
         }
     }

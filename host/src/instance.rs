@@ -27,8 +27,6 @@ use crate::text::safe_line;
 pub(crate) const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long cancelled calls get to tell their servers.
 const CANCEL_TIMEOUT: Duration = Duration::from_millis(100);
-/// How long a plugin gets to clean up before its future is dropped.
-pub(crate) const DISPOSAL_TIMEOUT: Duration = Duration::from_secs(6);
 
 /// What all instances of a host share.
 pub(crate) struct Services {
@@ -203,14 +201,15 @@ impl Instance {
         self.cut_off.cancel();
         let _ = timeout(CANCEL_TIMEOUT, self.calls.wait()).await;
         self.stopping.cancel();
-        match timeout(DISPOSAL_TIMEOUT, finish(&mut running_plugin)).await {
+        let disposal_timeout = self.recipe.disposal_timeout;
+        match timeout(disposal_timeout, finish(&mut running_plugin)).await {
             Ok(Ok(())) => {}
             Ok(Err(cause)) => {
                 tracing::warn!("row {}: its clean-up failed: {}", safe_line(&self.origin.id), safe_line(&cause))
             }
             Err(_) => {
                 tracing::warn!(
-                    "row {}: its clean-up was cut short after {DISPOSAL_TIMEOUT:?}",
+                    "row {}: its clean-up was cut short after {disposal_timeout:?}",
                     safe_line(&self.origin.id)
                 )
             }

@@ -10,19 +10,20 @@ use crate::config::{Names, Selection, Settings};
 use crate::excerpt::excerpt;
 use crate::failure::Failure;
 use crate::naming;
-use crate::paging::{Summary, TOOLS};
+use crate::output_schema::OutputSchema;
+use crate::paging::{Fetched, MAX_ITEMS, TOOLS};
 use crate::quirks::lists::DEFAULT_INPUT_SCHEMA;
 use crate::resources::ResourceTool;
 use crate::session::Session;
 use crate::tool::ServerTool;
 
-const MAX_TOOLS: usize = 100_000;
-
 /// A server's tools, as they are listed and, in the same order, as they are called.
+#[derive(Default)]
 pub struct Catalog {
     pub definitions: Vec<Definition>,
+    /// The server's own name of each tool, or nothing where the public name is just the namespace and that name.
+    pub own_names: Vec<String>,
     pub actions: Vec<Action>,
-    pub summary: Summary,
     /// The patterns of `includeTools` and `excludeTools` that no tool has matched, each with its field.
     pub unmatched_patterns: Vec<String>,
 }
@@ -33,7 +34,7 @@ pub enum Action {
     Resources(ResourceTool),
 }
 
-pub async fn fetch(session: &Session) -> Result<Catalog, Failure> {
+pub async fn fetch(session: &Session) -> Result<Fetched<Catalog>, Failure> {
     let settings = &*session.settings;
     let offers = session.negotiated().offers;
     let mut builder = Builder {
@@ -41,17 +42,17 @@ pub async fn fetch(session: &Session) -> Result<Catalog, Failure> {
         mirrors_parameters: session.mirrors_parameters(),
         selection: settings.filter.start_selection(),
         names: HashSet::new(),
-        definitions: Vec::new(),
-        actions: Vec::new(),
+        namespace: naming::namespace(&settings.server_name),
+        catalog: Catalog::default(),
     };
-    let summary = TOOLS.fetch(session, offers.tools, |tools| builder.add_page(tools)).await?;
-    if settings.resources && offers.resources {
+    let summary = TOOLS.fetch(session, offers.tools.is_declared, |tools| builder.add_page(tools)).await?;
+    if settings.resources && offers.resources.is_declared {
         for tool in ResourceTool::ALL {
             builder.add_resource_tool(tool);
         }
     }
     let unmatched_patterns = builder.selection.unmatched_patterns();
-    Ok(Catalog { definitions: builder.definitions, actions: builder.actions, summary, unmatched_patterns })
+    Ok(Fetched { items: Catalog { unmatched_patterns, ..builder.catalog }, summary })
 }
 
 struct Builder<'a> {
@@ -60,11 +61,17 @@ struct Builder<'a> {
     selection: Selection<'a>,
     /// The public names of all tools, also of those that are left out.
     names: HashSet<String>,
-    definitions: Vec<Definition>,
-    actions: Vec<Action>,
+    namespace: String,
+    catalog: Catalog,
 }
 
 impl Builder<'_> {
+    fn define(&mut self, name: String, raw_name: &str, fields: String) {
+        let is_implied = name.strip_prefix(&self.namespace) == Some(raw_name);
+        self.catalog.own_names.push(if is_implied { String::new() } else { raw_name.into() });
+        self.catalog.definitions.push(Definition { name, fields });
+    }
+
     fn add_page(&mut self, tools: &str) -> Result<(), Failure> {
         let page = read_page(tools).map_err(|_| TOOLS.refuse("`tools` is not a list of objects"))?;
         page.into_iter().try_for_each(|listed| self.add_tool(listed))
@@ -77,8 +84,8 @@ impl Builder<'_> {
         if !self.names.insert(name.clone()) {
             return Err(TOOLS.refuse(format!("it has the name {} twice", excerpt(&raw_name))));
         }
-        if self.names.len() > MAX_TOOLS {
-            return Err(TOOLS.refuse(format!("it has more than {MAX_TOOLS} tools")));
+        if self.names.len() > MAX_ITEMS {
+            return Err(TOOLS.refuse(format!("it has more than {MAX_ITEMS} tools")));
         }
         if !self.selection.judge(Names { raw: &raw_name, public: &name }).is_offered() {
             return Ok(());
@@ -89,8 +96,10 @@ impl Builder<'_> {
         };
         match mirrors {
             Ok(mirrors) => {
-                self.definitions.push(Definition { name, fields: listed.fields });
-                self.actions.push(Action::Call(ServerTool::new(raw_name, listed.output_schema, mirrors)));
+                self.define(name, &raw_name, listed.fields);
+                let output_schema = listed.output_schema.map(|source| Box::new(OutputSchema::new(source)));
+                let tool = ServerTool { raw_name, output_schema, mirrors, requires_task: listed.requires_task };
+                self.catalog.actions.push(Action::Call(tool));
             }
             Err(why) => {
                 let why = excerpt(&why.to_string());
@@ -111,8 +120,8 @@ impl Builder<'_> {
             }
         };
         if !self.selection.judge(Names { raw: &raw_name, public: &name }).is_excluded {
-            self.definitions.push(Definition { name, fields: tool.fields() });
-            self.actions.push(Action::Resources(tool));
+            self.define(name, &raw_name, tool.fields());
+            self.catalog.actions.push(Action::Resources(tool));
         }
     }
 }
@@ -125,8 +134,10 @@ struct ListedTool<'a> {
     fields: String,
     input_schema: Option<&'a str>,
     output_schema: Option<&'a str>,
+    requires_task: bool,
 }
 
+/// Reads and rewrites the definitions in one pass. An `Object` for each would read the largest list twice.
 fn read_page(tools: &str) -> Result<Vec<ListedTool<'_>>, JsonError> {
     let mut page = Vec::new();
     // The pieces of one definition's `fields`. Each member starts with a comma, and the first comma becomes the brace.
@@ -140,6 +151,10 @@ fn read_page(tools: &str) -> Result<Vec<ListedTool<'_>>, JsonError> {
                 ("name", _) => return listed.name = json::unquote(value).map(Into::into),
                 ("inputSchema", _) => listed.input_schema = Some(value),
                 ("outputSchema", _) => listed.output_schema = Some(value),
+                ("execution", _) => {
+                    let support = json::get(value, &["taskSupport"]).and_then(json::unquote);
+                    listed.requires_task = support.as_deref() == Some("required");
+                }
                 _ => {}
             }
             members.extend([",", key, ":", value]);

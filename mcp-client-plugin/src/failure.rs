@@ -68,6 +68,10 @@ impl Failure {
         Self::Lost("the connection was closed".into())
     }
 
+    pub fn call_timeout(limit: Duration) -> Self {
+        Self::Timeout { field: "toolCallTimeoutMs", limit }
+    }
+
     pub fn startup_timeout(limit: Duration) -> Self {
         Self::Timeout { field: "startupTimeoutMs", limit }
     }
@@ -78,6 +82,14 @@ impl Failure {
             Self::Rpc(error) => Some(error),
             Self::Status(refusal) => refusal.error.as_ref(),
             _ => None,
+        }
+    }
+
+    /// The JSON-RPC error with which the server has answered the very request, as opposed to one of a proxy.
+    pub fn answer(&self) -> Option<&RpcError> {
+        match self {
+            Self::Status(refusal) if !refusal.is_answer => None,
+            _ => self.rpc(),
         }
     }
 

@@ -1,9 +1,10 @@
-//! The `mcp-client` plugin. Each row is one MCP server, whose tools it keeps in the host's registry.
+//! The `mcp-client` plugin. Each row is one MCP server, whose tools and other features it offers to the host.
 
 mod backoff;
 mod bridge;
 mod catalog;
 mod config;
+mod entries;
 mod environment;
 mod excerpt;
 mod failure;
@@ -22,13 +23,19 @@ mod raw_meta;
 mod resources;
 mod server_log;
 mod session;
+mod setup;
 mod supervisor;
 mod tool;
 mod transport;
 
+use std::time::Duration;
+
 use host_abi::{Caller, Config, Error, Inspection, Plugin, Row, Runtime, State, Status};
 
 use crate::config::{Settings, SettingsError};
+
+/// What a row needs to stop, beyond its `closeTimeoutMs`.
+const DISPOSAL_MARGIN: Duration = Duration::from_secs(1);
 
 struct McpClient;
 
@@ -41,6 +48,7 @@ impl Plugin for McpClient {
             essential: settings.as_ref().is_ok_and(|settings| settings.fail_on_startup_error),
             call_timeout: settings.as_ref().ok().map(|settings| settings.call_timeout),
             call_timeout_field: Some("toolCallTimeoutMs".into()),
+            disposal_timeout: settings.as_ref().ok().map(|settings| settings.close_timeout + DISPOSAL_MARGIN),
             fault: settings.err(),
             label: label.map(Into::into),
             namespace: label.map(naming::namespace),

@@ -46,21 +46,34 @@ pub struct SessionId {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Offers {
     /// A server that has not declared tools may still have some.
-    pub tools: bool,
-    pub tool_changes: bool,
-    pub resources: bool,
+    pub tools: ListOffer,
+    pub prompts: ListOffer,
+    /// This covers resource templates too.
+    pub resources: ListOffer,
+    pub resource_subscriptions: bool,
+}
+
+/// What the server has declared about one of its lists.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ListOffer {
+    pub is_declared: bool,
+    pub announces_changes: bool,
 }
 
 impl Offers {
     /// Reads the result of `initialize` or `server/discover`.
     pub fn in_result(result: &Message) -> Self {
-        let [capabilities] = json::members(result.body(), ["capabilities"]);
-        let [tools, resources] = json::members(capabilities.unwrap_or_default(), ["tools", "resources"]);
-        let [list_changed] = json::members(tools.unwrap_or_default(), ["listChanged"]);
+        let capabilities = json::get(result.body(), &["capabilities"]).unwrap_or("{}");
+        let is_true = |path: &[&str]| json::get(capabilities, path) == Some("true");
+        let list = |name| ListOffer {
+            is_declared: json::get(capabilities, &[name]).is_some_and(|value| value != "false"),
+            announces_changes: is_true(&[name, "listChanged"]),
+        };
         Self {
-            tools: tools.is_some_and(|tools| tools != "false"),
-            tool_changes: list_changed == Some("true"),
-            resources: resources.is_some(),
+            tools: list("tools"),
+            prompts: list("prompts"),
+            resources: list("resources"),
+            resource_subscriptions: is_true(&["resources", "subscribe"]),
         }
     }
 }

@@ -7,13 +7,17 @@ use std::time::Duration;
 use mcp_wire::protocol::method;
 use mcp_wire::{Field, Message, RpcError, json};
 use rustc_hash::FxBuildHasher;
+use tokio::sync::watch;
 
 use crate::excerpt::excerpt;
 use crate::failure::Failure;
 use crate::quirks::lists::{self as quirks, RepeatedPages};
 use crate::session::{Request, Session};
 
+pub const MAX_ITEMS: usize = 100_000;
 const MAX_PAGES: usize = 1_000;
+/// How often a list of several pages is fetched again because it changed meanwhile, before the fetch counts as failed.
+const MAX_REFETCHES: usize = 3;
 /// The limit on all pages together, in multiples of `maxMessageBytes`.
 const MAX_MESSAGES: usize = 4;
 /// How long a server gets to answer for a list that it has not declared. Some ignore a method that they do not know.
@@ -29,6 +33,10 @@ pub struct List {
 }
 
 pub const TOOLS: List = List { method: method::LIST_TOOLS, key: "tools", noun: "tool" };
+pub const PROMPTS: List = List { method: method::LIST_PROMPTS, key: "prompts", noun: "prompt" };
+pub const RESOURCES: List = List { method: method::LIST_RESOURCES, key: "resources", noun: "resource" };
+pub const TEMPLATES: List =
+    List { method: method::LIST_TEMPLATES, key: "resourceTemplates", noun: "resource template" };
 
 /// What is known of a fetched list, apart from its items.
 #[derive(Default, Clone, Copy)]
@@ -40,7 +48,33 @@ pub struct Summary {
     pub time_to_live: Option<Duration>,
 }
 
+/// A whole list, in the form that its reader has given it.
+pub struct Fetched<T> {
+    pub items: T,
+    pub summary: Summary,
+}
+
 impl List {
+    /// Runs `fetch` until it gives a list whose pages belong together. `notices` signals that the list may have
+    /// changed; a notice that comes during the last fetch stays pending in it.
+    pub async fn fetch_consistent<T, F: Future<Output = Result<Fetched<T>, Failure>>>(
+        &self,
+        notices: &mut watch::Receiver<()>,
+        fetch: impl Fn() -> F,
+    ) -> Result<Fetched<T>, Failure> {
+        let mut previous_digest = None;
+        for _ in 0..=MAX_REFETCHES {
+            notices.mark_unchanged();
+            let fetched = fetch().await?;
+            let may_be_mixed = fetched.summary.pages > 1 && notices.has_changed().unwrap_or(false);
+            if !may_be_mixed || previous_digest == Some(fetched.summary.digest) {
+                return Ok(fetched);
+            }
+            previous_digest = Some(fetched.summary.digest);
+        }
+        Err(Failure::Invalid(format!("its {} list keeps changing while it is fetched", self.noun)))
+    }
+
     /// Passes the items of each page to `add_page`, as a JSON array. `is_declared` says whether the server's
     /// capabilities name this list; it is asked either way.
     pub async fn fetch(
@@ -98,9 +132,10 @@ impl List {
     /// Returns `None` if the server has no such list.
     async fn first_page(&self, session: &Session, is_declared: bool) -> Result<Option<Message>, Failure> {
         if is_declared {
+            // Many servers declare resources and have no method for templates, and some modern ones declare all lists.
+            let may_be_missing = self.key != TOOLS.key || session.negotiated().is_modern();
             return match self.page(session, None).await {
-                // A modern server's capabilities are assumed if its answer to the handshake names none.
-                Err(failure) if session.negotiated().is_modern() && is_unknown_method(&failure) => Ok(None),
+                Err(failure) if may_be_missing && is_unknown_method(&failure) => Ok(None),
                 page => page.map(Some),
             };
         }

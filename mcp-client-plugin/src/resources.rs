@@ -1,11 +1,11 @@
 //! The two tools that `resources: true` adds, so that a resource link can be followed.
 
 use mcp_wire::protocol::method;
-use mcp_wire::{Message, encode, json};
+use mcp_wire::{Message, Object, encode, json};
 use serde_json::json;
 
 use crate::failure::Failure;
-use crate::session::{Request, Session};
+use crate::session::{Reply, Request, Session};
 
 #[derive(Clone, Copy)]
 pub enum ResourceTool {
@@ -41,55 +41,45 @@ impl ResourceTool {
     }
 
     /// `base` carries the caller and the reservation.
-    pub async fn call(self, session: &Session, arguments: &str, base: Request<'_>) -> Result<Message, Failure> {
-        match self {
-            Self::List => list(session, arguments, base).await,
-            Self::Read => read(session, arguments, base).await,
-        }
+    pub async fn call(self, session: &Session, arguments: &str, base: Request<'_>) -> Result<Reply, Failure> {
+        // What the caller has sent beside the arguments is meant for a tool call, which this request is not.
+        let base = Request { forwarded: "", ..base };
+        let arguments = Object::parse(arguments);
+        let message = match self {
+            Self::List => list(session, &arguments, base).await?,
+            Self::Read => read(session, &arguments, base).await?,
+        };
+        Ok(Reply { message, is_final: true })
     }
 }
 
-async fn list(session: &Session, arguments: &str, base: Request<'_>) -> Result<Message, Failure> {
-    let members = json::members(arguments, ["cursor"])[0].map(|cursor| [r#""cursor":"#, cursor]);
-    let members = members.as_ref().map_or(&[][..], |members| members);
-    let page = session.request(Request { method: method::LIST_RESOURCES, members, caller: None, ..base }).await?;
-    as_tool_result(&[
-        r#"{"content":[{"type":"text","text":"#,
-        &json::quote(page.body()),
-        r#"}],"structuredContent":"#,
-        page.body(),
-        "}",
-    ])
+async fn list(session: &Session, arguments: &Object<'_>, base: Request<'_>) -> Result<Message, Failure> {
+    let mut params = arguments.clone();
+    params.retain(|key, value| key == "cursor" && value != "null");
+    let params = params.to_json();
+    let members: &[&str] = if params == "{}" { &[] } else { &[json::inside_braces(&params)] };
+    let page = session.request(Request { method: method::LIST_RESOURCES, members, ..base }).await?;
+    let block = Object::new().with_text("type", "text").with_text("text", page.body());
+    as_message(&Object::new().with("content", json::list([block.to_json()])).with("structuredContent", page.body()))
 }
 
-async fn read(session: &Session, arguments: &str, base: Request<'_>) -> Result<Message, Failure> {
-    let uri = json::members(arguments, ["uri"])[0]
-        .and_then(json::unquote)
-        .ok_or_else(|| Failure::Invalid("the argument `uri` is required, as text".into()))?;
-    let request = Request {
-        method: method::READ_RESOURCE,
-        members: &[r#""uri":"#, &json::quote(&uri)],
-        subject: Some(&uri),
-        ..base
-    };
-    let result = session.complete(request).await?;
-    let mut pieces = vec![r#"{"content":["#];
-    let contents = json::Cursor::new(json::members(result.body(), ["contents"])[0].unwrap_or("[]")).array(|cursor| {
-        pieces.extend([
-            if pieces.len() == 1 { "" } else { "," },
-            r#"{"type":"resource","resource":"#,
-            cursor.raw()?,
-            "}",
-        ]);
-        Ok(())
-    });
-    contents.map_err(|_| Failure::Invalid("the server's `contents` is not a list".into()))?;
-    pieces.push("]}");
-    as_tool_result(&pieces)
+async fn read(session: &Session, arguments: &Object<'_>, base: Request<'_>) -> Result<Message, Failure> {
+    let uri =
+        arguments.text("uri").ok_or_else(|| Failure::Invalid("the argument `uri` is required, as text".into()))?;
+    let params = Object::new().with_text("uri", &uri).to_json();
+    let members = &[json::inside_braces(&params)];
+    let result =
+        session.complete(Request { method: method::READ_RESOURCE, members, subject: Some(&uri), ..base }).await?;
+    let contents = json::get(result.body(), &["contents"]).unwrap_or("[]");
+    if !contents.starts_with('[') {
+        return Err(Failure::Invalid("the server's `contents` is not a list".into()));
+    }
+    let embed = |content| Object::new().with_text("type", "resource").with("resource", content).to_json();
+    as_message(&Object::new().with("content", json::list(json::items(contents).into_iter().map(embed))))
 }
 
-fn as_tool_result(pieces: &[&str]) -> Result<Message, Failure> {
+fn as_message(result: &Object<'_>) -> Result<Message, Failure> {
     let mut response = Vec::new();
-    encode::result(&mut response, "0", pieces);
+    encode::result(&mut response, "0", &result.pieces());
     Message::parse(response).map_err(|unreadable| Failure::Invalid(unreadable.to_string()))
 }

@@ -1,12 +1,12 @@
 //! One of a server's own tools.
 
 use mcp_wire::headers::{Mirror, encode_value};
+use mcp_wire::json;
 use mcp_wire::protocol::method;
-use mcp_wire::{Message, json};
 
 use crate::failure::Failure;
 use crate::output_schema::OutputSchema;
-use crate::session::{Request, Session};
+use crate::session::{Reply, Request, Session};
 
 pub struct ServerTool {
     /// Its name on the server.
@@ -14,15 +14,13 @@ pub struct ServerTool {
     pub output_schema: Option<Box<OutputSchema>>,
     /// The parameters that are also sent as HTTP headers.
     pub mirrors: Vec<Mirror>,
+    /// Whether its definition says that it runs only as a task.
+    pub requires_task: bool,
 }
 
 impl ServerTool {
-    pub fn new(raw_name: String, output_schema: Option<&str>, mirrors: Vec<Mirror>) -> Self {
-        Self { raw_name, output_schema: output_schema.map(|source| Box::new(OutputSchema::new(source))), mirrors }
-    }
-
-    /// `base` carries the caller and the reservation.
-    pub async fn call(&self, session: &Session, arguments: &str, base: Request<'_>) -> Result<Message, Failure> {
+    /// `base` carries the caller, what it has sent beside the arguments, and the reservation.
+    pub async fn call(&self, session: &Session, arguments: &str, base: Request<'_>) -> Result<Reply, Failure> {
         let mirrored: Vec<_> = self
             .mirrors
             .iter()
@@ -34,8 +32,9 @@ impl ServerTool {
             members: &members,
             subject: Some(&self.raw_name),
             mirrored: &mirrored,
+            requires_task: self.requires_task,
             ..base
         };
-        session.complete(request).await
+        session.forward(request).await
     }
 }

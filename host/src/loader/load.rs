@@ -1,6 +1,7 @@
 use std::hash::BuildHasher;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cordis_config::{
     Composer, ConfigError, Entry, Evaluator, Location, Node, Sources, Spec, Value, mask_by_name, to_yaml,
@@ -14,6 +15,9 @@ use super::mask::{mask_as_config, mask_everywhere};
 use super::row::{Claim, Recipe, Row};
 use super::settings::settings;
 use crate::library::{Bundled, Library, LibraryFiles, Settings};
+
+/// Each plugin gets this long to clean up, whatever it asks for.
+const MIN_DISPOSAL_TIMEOUT: Duration = Duration::from_secs(6);
 
 /// Loads one config, again and again.
 pub(crate) struct Loader {
@@ -104,7 +108,9 @@ impl Loader {
             let inspected = self.inspect(&entry, evaluator, &mut inspection);
             let (library, settings) = fault.map_or(inspected, Err)?;
             let field = inspection.call_timeout_field.take().unwrap_or_else(|| "its time limit".into());
-            Ok(Arc::new(Recipe { library, settings, inject, call_timeout: inspection.call_timeout.zip(Some(field)) }))
+            let call_timeout = inspection.call_timeout.zip(Some(field));
+            let disposal_timeout = inspection.disposal_timeout.unwrap_or_default().max(MIN_DISPOSAL_TIMEOUT);
+            Ok(Arc::new(Recipe { library, settings, inject, call_timeout, disposal_timeout }))
         });
         let field = inspection.namespace_field.unwrap_or_else(|| "config".into());
         let claim = inspection.namespace.map(|namespace| Claim {

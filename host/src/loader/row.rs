@@ -15,6 +15,8 @@ pub(crate) struct Recipe {
     pub(crate) inject: Vec<String>,
     /// How long a call may take, and what that limit is called.
     pub(crate) call_timeout: Option<(Duration, String)>,
+    /// How long the plugin gets to clean up before its future is dropped.
+    pub(crate) disposal_timeout: Duration,
 }
 
 /// What the config says of one row.

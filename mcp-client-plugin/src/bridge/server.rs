@@ -5,7 +5,7 @@ use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 use std::time::Duration;
 
-use host_abi::Runtime;
+use host_abi::{ReportedError, Runtime};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
@@ -18,6 +18,7 @@ use crate::excerpt::excerpt;
 use crate::failure::Failure;
 use crate::output_schema::Obstacle;
 use crate::session::Session;
+use crate::setup::Setup;
 
 /// A call that gets its permit with less time left than this is not sent. Calls that were queued together expire
 /// together, and would otherwise all reach the server just before they time out.
@@ -28,8 +29,11 @@ pub struct Server {
     pub runtime: Runtime,
     /// The connection that takes calls, or why there is none. Each attempt to connect ends by setting it.
     pub connection: watch::Sender<Result<Arc<Session>, Failure>>,
+    /// The connection whose handshake is over. It takes requests other than calls while its tools are still fetched.
+    pub established: Mutex<Option<Arc<Session>>>,
     /// Signals that a call waits for the next attempt to connect.
     pub connection_wanted: Notify,
+    pub setup: Arc<Setup>,
     pub health: Health,
     pub freshness: Freshness,
     pub limit: Option<CallLimit>,
@@ -45,7 +49,9 @@ impl Server {
             settings: Arc::new(settings),
             runtime: runtime.clone(),
             connection: watch::Sender::new(Err(Failure::Lost("it has not connected yet".into()))),
+            established: Mutex::default(),
             connection_wanted: Notify::new(),
+            setup: Arc::default(),
             health: Health::default(),
             freshness: Freshness::default(),
             burst: Burst::default(),
@@ -86,6 +92,31 @@ impl Server {
             let _ = connection.changed().await;
         }
         connection.borrow().clone()
+    }
+
+    /// The failure of a request whose time is up.
+    pub(super) fn time_out(&self, is_sent: bool) -> Failure {
+        // Time spent waiting for a permit or a connection says nothing about the server.
+        if is_sent {
+            self.health.note_timeout();
+        }
+        Failure::call_timeout(self.settings.call_timeout)
+    }
+
+    /// Tells the host what has become of a request. `is_sent` is false if it has never got a connection.
+    pub(super) fn failure_for_host(&self, failure: &Failure, is_sent: bool) -> host_abi::Failure {
+        let summary = format!("{}: {failure}", self.settings.server_name);
+        match failure {
+            Failure::Timeout { .. } => host_abi::Failure::TimedOut(summary),
+            // An error of the server is then its answer to the handshake, not to this request.
+            _ if !is_sent => host_abi::Failure::Refused(summary),
+            _ if let Some(error) = failure.answer() => {
+                let data = error.data_json().map(Into::into);
+                let error = ReportedError { code: error.code, message: error.message.clone(), data };
+                host_abi::Failure::Reported { summary, error }
+            }
+            _ => host_abi::Failure::Other(summary),
+        }
     }
 
     pub(super) fn warn_of_unchecked_result(&self, tool: &str, obstacle: &Obstacle) {

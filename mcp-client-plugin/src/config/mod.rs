@@ -22,10 +22,6 @@ pub use self::target::{Program, Remote, Target};
 pub use self::templates::MissingCredentials;
 use crate::naming;
 
-/// The host gives a row 6 s to stop. With this limit the server is killed within that time, and so never runs beside
-/// the one that replaces it.
-const MAX_CLOSE_TIMEOUT: Duration = Duration::from_secs(8);
-
 pub struct Settings {
     pub server_name: String,
     pub target: Target,
@@ -35,7 +31,6 @@ pub struct Settings {
     pub fail_on_startup_error: bool,
     pub reconnect: Reconnect,
     pub max_message_bytes: usize,
-    #[allow(dead_code)]
     pub max_instruction_bytes: usize,
     pub protocol: Protocol,
     pub filter: Filter,
@@ -91,7 +86,7 @@ impl Settings {
             server_name: fields.server_name,
             call_timeout: fields.tool_call_timeout_ms.0,
             startup_timeout: fields.startup_timeout_ms.0,
-            close_timeout: fields.close_timeout_ms.0.min(MAX_CLOSE_TIMEOUT),
+            close_timeout: fields.close_timeout_ms.0,
             fail_on_startup_error: fields.fail_on_startup_error,
             reconnect: fields.reconnect,
             max_message_bytes: fields.max_message_bytes.get(),

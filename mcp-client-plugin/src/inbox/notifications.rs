@@ -17,11 +17,7 @@ impl Inbox {
             method::PROGRESS => self.take_progress(params),
             method::CANCELLED => self.take_cancellation(params),
             method::TOOLS_CHANGED => self.tools_changed.send_replace(()),
-            method::LISTENING => {
-                self.take_acknowledgement(params);
-                // Changes from before a subscription began were not announced.
-                self.tools_changed.send_replace(());
-            }
+            method::LISTENING => self.take_acknowledgement(params),
             method::PROMPTS_CHANGED => {
                 self.prompts_changed.send_replace(());
                 self.tell_row(&method, params);

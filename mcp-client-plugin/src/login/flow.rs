@@ -56,7 +56,7 @@ pub async fn login(settings: Settings, runtime: &Runtime, caller: &Caller) -> Re
 
 /// Connects without a token. Returns the `WWW-Authenticate` of the refusal, or `None` if there is no refusal.
 async fn provoke_challenge(settings: &Arc<Settings>, runtime: &Runtime) -> Result<Option<String>, Failure> {
-    let session = Session::open(settings, runtime, None, None)?;
+    let session = Session::open(settings, runtime, None, None, Arc::default())?;
     let attempt = async {
         session.connect().await?;
         catalog::fetch(&session).await.map(drop)

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_wire::protocol::method;
-use mcp_wire::{EventParser, RpcError};
+use mcp_wire::EventParser;
 
 use super::renewal::Probe;
-use super::{Request, Session};
+use super::{Session, subscriptions};
 use crate::backoff::Backoff;
 use crate::failure::Failure;
 use crate::negotiated::NegotiatedSession;
@@ -25,7 +24,7 @@ pub async fn start(session: &Arc<Session>) {
     // The task runs even if there is no channel now, as a renewed session may have one.
     session.spawn(listen_across_renewals);
     let has_channel = match session.link {
-        _ if negotiated.is_modern() => negotiated.offers.tool_changes,
+        _ if negotiated.is_modern() => !subscriptions::filter_of_lists(&negotiated.offers).is_empty(),
         Link::Streamable(_) => true,
         _ => false,
     };
@@ -42,9 +41,10 @@ async fn listen_across_renewals(session: Arc<Session>) {
         let negotiated = Arc::clone(&renewals.borrow_and_update());
         let listen = async {
             if negotiated.is_modern() {
-                if negotiated.offers.tool_changes {
-                    subscribe(&session, &negotiated, &mut backoff).await;
-                }
+                tokio::join!(
+                    subscriptions::follow_lists(&session, &negotiated, REOPENING),
+                    subscriptions::follow_resources(&session, &negotiated, REOPENING),
+                );
             } else if let Link::Streamable(http) = &session.link {
                 read_stream(&session, http, &negotiated, &mut backoff).await;
             }
@@ -54,26 +54,6 @@ async fn listen_across_renewals(session: Arc<Session>) {
             _ = renewals.changed() => {}
             () = listen => {}
         }
-    }
-}
-
-/// Returns if the server offers no subscription.
-async fn subscribe(session: &Session, negotiated: &Arc<NegotiatedSession>, backoff: &mut Backoff) {
-    let request = Request {
-        method: method::LISTEN,
-        members: &[r#""notifications":{"toolsListChanged":true}"#],
-        ..Request::default()
-    };
-    loop {
-        let began = session.runtime.now();
-        let failure = session.attempt(negotiated, request).await.err();
-        if failure.as_ref().is_some_and(|failure| failure.has_code(RpcError::METHOD_NOT_FOUND)) {
-            return session.inbox.tools_changed.send_replace(());
-        }
-        let asked = failure.as_ref().and_then(Failure::retry_after).unwrap_or_default();
-        let delay = backoff.after(session.runtime.now() - began).max(asked);
-        tracing::debug!("{}: the subscription has ended; renewing it in {delay:?}", session.settings.server_name);
-        session.runtime.sleep(delay).await;
     }
 }
 
@@ -89,8 +69,12 @@ async fn read_stream(session: &Session, http: &Streamable, negotiated: &Arc<Nego
         let is_open = opened.is_ok();
         let retry_after = opened.as_ref().err().and_then(Failure::retry_after);
         // The first signal ends the wait in `start`. Later ones make up for what was announced between two streams.
-        if is_first_attempt || (is_open && negotiated.offers.tool_changes) {
+        if is_first_attempt || (is_open && negotiated.offers.tools.announces_changes) {
             session.inbox.tools_changed.send_replace(());
+        }
+        if is_open {
+            session.inbox.prompts_changed.send_replace(());
+            session.inbox.resources_changed.send_replace(());
         }
         is_first_attempt = false;
         match opened {

@@ -11,7 +11,9 @@ mod params;
 mod questions;
 mod renewal;
 mod request;
+mod restore;
 mod round;
+mod subscriptions;
 mod tasks;
 
 use std::sync::{Arc, OnceLock, Weak};
@@ -34,12 +36,14 @@ use crate::inbox::{Expected, Inbox};
 use crate::negotiated::NegotiatedSession;
 use crate::oauth::Keeper;
 use crate::quirks;
+use crate::setup::Setup;
 use crate::transport::{Link, Outgoing};
 
 pub struct Session {
     pub settings: Arc<Settings>,
     pub inbox: Arc<Inbox>,
     pub runtime: Runtime,
+    setup: Arc<Setup>,
     link: Link,
     identity: OnceLock<Identity>,
     /// The level that a modern server gets with each request whose caller is not a modern client.
@@ -66,6 +70,7 @@ impl Session {
         runtime: &Runtime,
         row: Option<&Row>,
         keeper: Option<Arc<Keeper>>,
+        setup: Arc<Setup>,
     ) -> Result<Arc<Self>, Failure> {
         let (inbox, asked) = Inbox::new(&settings.server_name, runtime, row);
         let inbox = Arc::new(inbox);
@@ -74,6 +79,7 @@ impl Session {
             settings: Arc::clone(settings),
             inbox,
             runtime: runtime.clone(),
+            setup,
             link,
             identity: OnceLock::new(),
             log_level: Mutex::default(),
@@ -101,6 +107,7 @@ impl Session {
         self.meet_client().await?;
         self.negotiated.send_replace(Arc::new(handshake::negotiate(self).await?));
         listen::start(self).await;
+        restore::restore(self, &self.negotiated()).await;
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use mcp_wire::RpcError;
 use mcp_wire::protocol::method;
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Request, Session, handshake};
+use super::{Request, Session, handshake, restore};
 use crate::failure::Failure;
 use crate::negotiated::NegotiatedSession;
 use crate::quirks::sessions::{may_be_forgotten, mentions_the_session, was_turned_away};
@@ -110,7 +110,11 @@ impl Session {
         let negotiated = self.runtime.timeout(limit, handshake::negotiate(&self)).await;
         match negotiated.unwrap_or(Err(Failure::startup_timeout(limit))) {
             Ok(negotiated) => {
-                self.negotiated.send_replace(Arc::new(negotiated));
+                let negotiated = Arc::new(negotiated);
+                *self.opening.lock() = Some(Arc::clone(&negotiated));
+                restore::restore(&self, &negotiated).await;
+                self.negotiated.send_replace(negotiated);
+                self.opening.lock().take();
                 // The server may have been restarted with other tools.
                 self.inbox.tools_changed.send_replace(());
             }

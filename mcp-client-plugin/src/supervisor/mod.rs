@@ -18,7 +18,7 @@ use self::login::LoginWait;
 use self::retry::{Decision, RetryPolicy};
 use self::status::Reporter;
 use self::tools::{Fetcher, Publisher};
-use crate::bridge::Server;
+use crate::bridge::{Server, ServerService};
 use crate::config::Settings;
 use crate::failure::Failure;
 use crate::session::Session;
@@ -35,6 +35,7 @@ pub async fn supervise(settings: Settings, row: Row) {
         server: &server,
         reporter: &reporter,
         publisher: Publisher::new(&row, &server, &reporter),
+        service: ServerService::new(&row, &server),
         login: LoginWait::new(&server),
         liveness: Liveness::default(),
         session: None,
@@ -55,6 +56,7 @@ struct Supervisor<'a> {
     server: &'a Server,
     reporter: &'a Reporter,
     publisher: Publisher<'a>,
+    service: ServerService,
     login: LoginWait,
     liveness: Liveness,
     /// The connection that is being made, used or closed.
@@ -71,7 +73,7 @@ impl Supervisor<'_> {
 
     /// Returns when there will be no further attempt.
     async fn keep_connected(&mut self) {
-        let Server { settings, runtime, connection, freshness, .. } = self.server;
+        let Server { settings, runtime, connection, established, freshness, .. } = self.server;
         let name = &settings.server_name;
         let max_attempts = settings.reconnect.max_attempts;
         let mut policy = RetryPolicy::new(settings);
@@ -81,6 +83,7 @@ impl Supervisor<'_> {
             let uptime = connected_at.map_or(Duration::ZERO, |connected_at| runtime.now() - connected_at);
             freshness.suspend();
             connection.send_modify(|connection| *connection = Err(failure_of_calls(&cause)));
+            established.lock().take();
             self.reporter.edit(|status| {
                 status.pid = None;
                 status.protocol = None;
@@ -130,15 +133,21 @@ impl Supervisor<'_> {
 
     /// Connects, serves the connection, and returns why it has ended.
     async fn run_connection(&mut self, connected_at: &mut Option<Duration>) -> Result<Infallible, Failure> {
-        let Server { settings, runtime, connection, health, .. } = self.server;
-        let session = Session::open(settings, runtime, Some(self.row), self.login.keeper.clone())?;
+        let Server { settings, runtime, connection, established, setup, health, .. } = self.server;
+        let session = Session::open(settings, runtime, Some(self.row), self.login.keeper.clone(), Arc::clone(setup))?;
         self.session = Some(Arc::clone(&session));
         self.reporter.edit(|status| status.pid = session.pid());
         self.reporter.report(self.reporter.state(), None, None);
 
         let mut fetcher = Fetcher::new(&session);
+        let mut handshakes = session.handshakes();
         let start = async {
             session.connect().await?;
+            // A server may ask the client for its roots before it lists its tools, and a client answers only once its own
+            // handshake is over. So what that handshake needs is published first.
+            *established.lock() = Some(Arc::clone(&session));
+            let negotiated = Arc::clone(&handshakes.borrow_and_update());
+            self.service.announce(&negotiated);
             Ok::<_, Failure>(fetcher.fetch().await)
         };
         let Ok(started) = runtime.timeout(settings.startup_timeout, start).await else {
@@ -149,9 +158,15 @@ impl Supervisor<'_> {
         *connected_at = Some(runtime.now());
         health.reset();
         connection.send_modify(|connection| *connection = Ok(Arc::clone(&session)));
+        let announce_renewals = async {
+            while handshakes.changed().await.is_ok() {
+                self.service.announce(&session.negotiated());
+            }
+        };
         tokio::select! {
             biased;
             cause = session.inbox.closed() => Err(cause),
+            () = announce_renewals => Err(Failure::closed()),
             cause = self.liveness.hang(self.server, &session) => Err(cause),
             never = self.publisher.follow(fetcher, first_list, &mut self.login) => match never {},
             never = report_outages(self.server, &session, self.reporter) => match never {},

@@ -10,15 +10,14 @@ use tokio::sync::watch;
 use super::login::LoginWait;
 use super::status::Reporter;
 use crate::backoff::Backoff;
-use crate::bridge::{Bridge, Server};
+use crate::bridge::{Bridge, Server, Validity};
 use crate::catalog::{self, Catalog};
 use crate::failure::Failure;
+use crate::paging::{Fetched, TOOLS};
 use crate::session::Session;
 
 /// The pause between fetches, in which several notices count as one. It grows while they bring no change.
 const COALESCING: Backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(2));
-/// How often a list of several pages is fetched again because it changed meanwhile, before the fetch counts as failed.
-const MAX_REFETCHES: usize = 3;
 
 /// Fetches the tools of one connection.
 pub struct Fetcher<'a> {
@@ -34,18 +33,8 @@ impl<'a> Fetcher<'a> {
     }
 
     /// Fetches a list whose pages belong together. A notice that comes during the last fetch stays pending.
-    pub async fn fetch(&mut self) -> Result<Catalog, Failure> {
-        let mut previous_digest = None;
-        for _ in 0..=MAX_REFETCHES {
-            self.notices.mark_unchanged();
-            let catalog = catalog::fetch(self.session).await?;
-            let may_be_mixed = catalog.summary.pages > 1 && self.notices.has_changed().unwrap_or(false);
-            if !may_be_mixed || previous_digest == Some(catalog.summary.digest) {
-                return Ok(catalog);
-            }
-            previous_digest = Some(catalog.summary.digest);
-        }
-        Err(Failure::Invalid("its tool list keeps changing while it is fetched".into()))
+    pub async fn fetch(&mut self) -> Result<Fetched<Catalog>, Failure> {
+        TOOLS.fetch_consistent(&mut self.notices, || catalog::fetch(self.session)).await
     }
 
     /// Waits for a notice, and then for those that follow it closely.
@@ -71,11 +60,11 @@ impl<'a> Publisher<'a> {
     }
 
     /// Publishes each list, starting with `fetched`. It fetches the next when the list may have changed, when a client
-    /// needs an expired one, and after a failure.
+    /// needs a stale one, and after a failure.
     pub async fn follow(
         &mut self,
         mut fetcher: Fetcher<'_>,
-        mut fetched: Result<Catalog, Failure>,
+        mut fetched: Result<Fetched<Catalog>, Failure>,
         login: &mut LoginWait,
     ) -> Infallible {
         let Server { settings, runtime, health, freshness, .. } = &**self.server;
@@ -86,7 +75,7 @@ impl<'a> Publisher<'a> {
             self.reporter.edit(|status| {
                 status.protocol = fetcher.session.negotiated().version.map(|version| version.to_string())
             });
-            match fetched.and_then(|catalog| self.publish(catalog)) {
+            match fetched.and_then(|catalog| self.publish(catalog, &fetcher)) {
                 Ok(digest) => {
                     retries.reset();
                     if published_digest != Some(digest) {
@@ -131,8 +120,8 @@ impl<'a> Publisher<'a> {
     }
 
     /// Returns the list's digest.
-    fn publish(&mut self, catalog: Catalog) -> Result<u64, Failure> {
-        let Catalog { definitions, actions, summary, unmatched_patterns } = catalog;
+    fn publish(&mut self, Fetched { items, summary }: Fetched<Catalog>, fetcher: &Fetcher<'_>) -> Result<u64, Failure> {
+        let Catalog { definitions, own_names, actions, unmatched_patterns } = items;
         let name = &self.server.settings.server_name;
         if !self.has_tools {
             for pattern in unmatched_patterns {
@@ -140,7 +129,8 @@ impl<'a> Publisher<'a> {
             }
         }
         let count = definitions.len();
-        let published = self.row.publish(definitions, Bridge { server: Arc::clone(self.server), actions });
+        let bridge = Bridge { server: Arc::clone(self.server), actions };
+        let published = self.row.publish_with_own_names(definitions, own_names, bridge);
         self.has_tools = published.is_ok();
         published.map_err(|clash| Failure::Invalid(format!("it has no tools, as {clash}")))?;
         match self.reporter.state() {
@@ -149,7 +139,8 @@ impl<'a> Publisher<'a> {
             _ => tracing::info!("{name}: recovered, with {count} tools"),
         }
         self.reporter.report(State::Ready, None, None);
-        self.server.freshness.renew(summary.time_to_live, &self.server.runtime);
+        let now = self.server.runtime.now();
+        self.server.freshness.renew(Validity::new(fetcher.notices.clone(), summary.time_to_live, now));
         Ok(summary.digest)
     }
 }

@@ -1,0 +1,136 @@
+//! Runs the calls of one tool list on whichever connection the server has now.
+
+use std::sync::Arc;
+
+use host_abi::{Call, Error, Tools};
+use mcp_wire::{Field, RpcError};
+
+use super::limit::Permit;
+use super::server::Server;
+use crate::catalog::{self, Action};
+use crate::failure::Failure;
+use crate::output_schema::Outcome;
+use crate::projection::ToolResult;
+use crate::session::{Reply, Request, Reservation, Session};
+use crate::tool::ServerTool;
+
+pub struct Bridge {
+    pub server: Arc<Server>,
+    pub actions: Vec<Action>,
+}
+
+impl Tools for Bridge {
+    type Output = ToolResult;
+
+    async fn call(&self, call: Call) -> Result<ToolResult, Error> {
+        let Server { settings, runtime, burst, .. } = &*self.server;
+        let mut is_sent = false;
+        let outcome = runtime.timeout(settings.call_timeout, self.run(&call, &mut is_sent)).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(self.server.time_out(is_sent)));
+        let result_bytes = outcome.as_ref().map_or(0, |result| result.0.body().len());
+        burst.note(result_bytes.max(call.arguments.len()), runtime);
+        outcome.map_err(|failure| self.server.failure_for_host(&failure, is_sent).into())
+    }
+
+    async fn refresh(&self) {
+        self.server.freshness.ensure(&self.server.runtime).await;
+    }
+}
+
+impl Bridge {
+    async fn run(&self, call: &Call, is_sent: &mut bool) -> Result<ToolResult, Failure> {
+        let permit = self.server.permit().await?;
+        let session = self.server.session().await?;
+        *is_sent = true;
+        match self.run_on(&session, call, permit.as_ref()).await {
+            // The server has not run the call, so it may be sent again.
+            Err(Failure::SessionRefused(_)) if self.server.reconnects_on_demand() => {
+                *is_sent = false;
+                let session = Box::pin(self.server.next_session(Some(&session))).await?;
+                *is_sent = true;
+                Box::pin(self.run_on(&session, call, permit.as_ref())).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn run_on(
+        &self,
+        session: &Session,
+        call: &Call,
+        permit: Option<&Arc<Permit>>,
+    ) -> Result<ToolResult, Failure> {
+        let action = &self.actions[call.index];
+        let reservation = permit.map(|permit| Arc::clone(permit) as Reservation);
+        let base = Request {
+            forwarded: &call.meta,
+            caller: Some(&call.caller),
+            reservation: reservation.as_ref(),
+            ..Request::default()
+        };
+        if let Some(permit) = permit {
+            permit.begin(session.pid());
+        }
+        let answer = match action {
+            Action::Call(tool) => match tool.call(session, &call.arguments, base).await {
+                Err(refusal) if is_header_mismatch(&refusal) => {
+                    Box::pin(call_with_new_headers(tool, session, &call.arguments, base, refusal)).await
+                }
+                answer => answer,
+            },
+            Action::Resources(tool) => Box::pin(tool.call(session, &call.arguments, base)).await,
+        };
+        if let Some(permit) = permit {
+            permit.finish();
+        }
+        self.server.health.note_call(answer.as_ref().err());
+        let Reply { message, is_final } = answer?;
+        let result = ToolResult(message);
+        if is_final && let Action::Call(tool) = action {
+            self.check_output(tool, &result, session)?;
+        }
+        Ok(result)
+    }
+
+    fn check_output(&self, tool: &ServerTool, result: &ToolResult, session: &Session) -> Result<(), Failure> {
+        let Some(schema) = tool.output_schema.as_ref().filter(|_| !result.reports_failure()) else { return Ok(()) };
+        match schema.check(result.0.field(Field::StructuredContent), &self.server.runtime) {
+            Outcome::Valid => Ok(()),
+            Outcome::Unchecked(obstacle) => {
+                self.server.warn_of_unchecked_result(&tool.raw_name, &obstacle);
+                Ok(())
+            }
+            Outcome::Invalid(mismatch) => {
+                // The server may have been redeployed with another schema, and have no way to announce that.
+                session.inbox.tools_changed.send_replace(());
+                Err(Failure::Invalid(format!("{mismatch}. The tool has run, and returned:\n{}", result.text())))
+            }
+        }
+    }
+}
+
+/// Whether the server has turned a call away, without running it, because it expects other headers.
+fn is_header_mismatch(failure: &Failure) -> bool {
+    failure.status() == Some(400) && failure.rpc().is_some_and(|error| error.code == RpcError::HEADER_MISMATCH)
+}
+
+/// Sends the call again if the tool's current definition does ask for other headers.
+async fn call_with_new_headers(
+    tool: &ServerTool,
+    session: &Session,
+    arguments: &str,
+    base: Request<'_>,
+    refusal: Failure,
+) -> Result<Reply, Failure> {
+    session.inbox.tools_changed.send_replace(());
+    let Ok(fetched) = catalog::fetch(session).await else { return Err(refusal) };
+    for action in fetched.items.actions {
+        if let Action::Call(current) = action
+            && current.raw_name == tool.raw_name
+            && current.mirrors != tool.mirrors
+        {
+            return current.call(session, arguments, base).await;
+        }
+    }
+    Err(refusal)
+}
