@@ -3,7 +3,7 @@
 mod signals;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::Context;
@@ -33,6 +33,11 @@ impl App {
     /// The config that applies, which need not exist unless it was named.
     pub fn config_path(&self, trust: Trust) -> Option<PathBuf> {
         self.sources.config_path(trust)
+    }
+
+    /// The project that the command runs in.
+    pub fn project(&self) -> &Path {
+        cordis_os::folders::project_of(self.environment.folder())
     }
 
     pub fn builder(&self, trust: Trust) -> Builder {

@@ -1,11 +1,9 @@
 //! A command's end of the control socket: a small MCP client that makes one request.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::bail;
 use cordis_mcp::Listener;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -16,11 +14,11 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Split};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
+use super::choice::choose_hosts;
 use super::message::{METHOD, ROW_KEY, Reply, Request};
 use super::roster::{self, Identity};
 use crate::app::App;
 use crate::exit::Exit;
-use crate::sources::Trust;
 
 /// A host that is suspended must not hold up the command for good.
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,41 +28,10 @@ pub struct Running {
     socket: PathBuf,
 }
 
-fn canonical(path: &Path) -> PathBuf {
-    path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
-}
-
-/// The hosts of this config, those with the same overlays first, and of those the ones that run all rows. Fails if there is none.
+/// The hosts that this command is meant for, the best first. Fails if there is none.
 pub fn running_hosts(app: &App) -> anyhow::Result<Vec<Running>> {
-    let all = roster::hosts().into_iter().map(|(identity, socket)| Running { identity, socket });
-    let config = app.config_path(Trust::ThisFolder).as_deref().map(canonical);
-    let (mut hosts, others): (Vec<_>, Vec<_>) =
-        all.partition(|host| host.identity.config.as_deref().map(canonical) == config);
-    if hosts.is_empty() {
-        let shown =
-            |config: &Option<PathBuf>| config.as_ref().map_or("no config".into(), |path| path.display().to_string());
-        let others: Vec<_> =
-            others.iter().map(|host| shown(&host.identity.config)).collect::<BTreeSet<_>>().into_iter().collect();
-        match others.join(", ") {
-            others if others.is_empty() => bail!(
-                "no host is running for {}, or for any other config; `cordis-mcp serve` starts one",
-                shown(&config)
-            ),
-            others => bail!(
-                "no host is running for {}; name one of the configs that have one with --config: {others}",
-                shown(&config)
-            ),
-        }
-    }
-    let overlays = |patches: &[PathBuf]| patches.iter().map(|path| canonical(path)).collect::<Vec<_>>();
-    hosts.sort_by_cached_key(|host| {
-        (
-            overlays(&host.identity.patches) != overlays(&app.sources.patches),
-            host.identity.row.is_some(),
-            host.identity.pid,
-        )
-    });
-    Ok(hosts)
+    let hosts = choose_hosts(app, roster::hosts())?;
+    Ok(hosts.into_iter().map(|(identity, socket)| Running { identity, socket }).collect())
 }
 
 impl Running {

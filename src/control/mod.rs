@@ -2,6 +2,7 @@
 //!
 //! A running host serves its gateway on a private socket, with one method of its own beside those of MCP.
 
+mod choice;
 mod client;
 mod execute;
 mod message;

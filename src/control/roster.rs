@@ -25,6 +25,12 @@ pub struct Identity {
     /// The one row that it runs, if it does not run all.
     #[serde(default)]
     pub row: Option<String>,
+    /// The project that it runs in. It is text, because JSON cannot hold every path.
+    #[serde(default)]
+    pub project: Option<String>,
+    /// Whether it was started without `--config`, and so runs its project's rows while those are trusted.
+    #[serde(default)]
+    pub follows_trust: bool,
 }
 
 /// Removes the card and the socket when dropped.

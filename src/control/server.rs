@@ -44,6 +44,8 @@ impl Socket {
             config: app.config_path(trust).as_ref().and_then(absolute),
             patches: app.sources.patches.iter().filter_map(absolute).collect(),
             row,
+            project: Some(app.project().to_string_lossy().into()),
+            follows_trust: app.sources.config.is_none(),
         };
         let entry = enter(&identity);
         if entry.is_none() {
