@@ -177,6 +177,8 @@ pub trait RuntimeApi: Send + Sync + Clone {
     fn variables(&self) -> RVec<Tuple2<RSlice<'_, u8>, RSlice<'_, u8>>>;
     /// Since 1.2. Starts a task that outlives its row, and that the host waits for when it shuts down.
     fn spawn_protected(&self, task: Promise<()>);
+    /// Since 1.2. The value that the program has given to all plugins under this name.
+    fn option(&self, name: RStr<'_>) -> ROption<RSlice<'_, u8>>;
 }
 /// A handle on a [`RuntimeApi`] that can cross the ABI.
 pub type RuntimeRef = RuntimeApi_TO<'static, RArc<()>>;

@@ -48,6 +48,11 @@ impl Runtime {
         pairs.map(|pair| (OsStr::from_bytes(pair.0.as_slice()), OsStr::from_bytes(pair.1.as_slice())))
     }
 
+    /// The value that the program has given to all plugins under this name, with `Builder::plugin_option`.
+    pub fn option(&self, name: &str) -> Option<&OsStr> {
+        self.0.option(name.into()).into_option().map(|value| OsStr::from_bytes(value.as_slice()))
+    }
+
     /// Resolves once `duration` has passed from this call. If the host was paused near the end, it lasts up to 2 s
     /// longer, so that what has arrived meanwhile is read first. A sleep of zero yields to other tasks and to I/O.
     pub fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + Send + Unpin + use<> {

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -35,6 +37,7 @@ pub struct Builder {
     watch: bool,
     layers: Vec<Arc<dyn Layer>>,
     client: ClientState,
+    plugin_options: BTreeMap<String, OsString>,
 }
 
 impl Builder {
@@ -62,6 +65,13 @@ impl Builder {
         self
     }
 
+    /// Takes the rows from this text instead of a file. `name` stands for it in messages, and must not be that of a file.
+    pub fn config_text(mut self, name: &str, text: String) -> Self {
+        let path = self.loader.environment.folder().join(name);
+        self.loader.sources.provide(&path, text);
+        self.config(path)
+    }
+
     /// Applies this overlay after those given before.
     pub fn patch(mut self, path: impl Into<PathBuf>) -> Self {
         self.loader.patches.push(path.into());
@@ -84,6 +94,12 @@ impl Builder {
     pub unsafe fn plugin_built_with_host(mut self, names: &[&str], library: &'static [u8]) -> Self {
         let names = names.iter().map(ToString::to_string).collect();
         self.loader.bundled.push(Bundled { names, bytes: library, is_built_with_host: true });
+        self
+    }
+
+    /// Gives all plugins a value, whose name and meaning they define.
+    pub fn plugin_option(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.plugin_options.insert(name.into(), value.into());
         self
     }
 
@@ -133,7 +149,7 @@ impl Builder {
     pub fn start(mut self) -> Result<Host, ConfigError> {
         let loaded = self.loader.load()?;
         let services = Services {
-            lender: Arc::new(Lender::new(self.loader.environment.clone())),
+            lender: Arc::new(Lender::new(self.loader.environment.clone(), self.plugin_options)),
             registry: Default::default(),
             states: Default::default(),
             client: tokio::sync::watch::Sender::new(self.client),

@@ -57,6 +57,11 @@ impl Sources {
         self.vanishing_grace = grace;
     }
 
+    /// Has `text` stand in for the file at this absolute path, which does not exist.
+    pub fn provide(&mut self, path: &Path, text: String) {
+        self.histories.entry(path.into()).or_default().piped_text = Some(text);
+    }
+
     /// Where a named file is.
     pub fn absolute(&self, path: &Path) -> PathBuf {
         self.folder.join(path).components().collect()

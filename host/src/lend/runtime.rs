@@ -1,8 +1,10 @@
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::Arc;
 
 use abi_stable::sabi_trait::TD_Opaque;
-use abi_stable::std_types::{RArc, RDuration, RSlice, RStr, RString, RVec, Tuple2};
+use abi_stable::std_types::{RArc, RDuration, ROption, RSlice, RStr, RString, RVec, Tuple2};
 use async_ffi::FfiFuture;
 use cordis_os::Environment;
 use host_abi::raw;
@@ -19,6 +21,7 @@ use super::{http, pipe, schema, timer};
 pub(crate) struct Lender {
     pub(crate) handle: Handle,
     pub(crate) environment: Environment,
+    options: BTreeMap<String, OsString>,
     /// The tasks that outlive their rows.
     pub(crate) protected: TaskTracker,
     started: Instant,
@@ -27,12 +30,13 @@ pub(crate) struct Lender {
 
 impl Lender {
     /// Panics outside a tokio runtime with timers: better here than inside a plugin's call.
-    pub(crate) fn new(environment: Environment) -> Self {
+    pub(crate) fn new(environment: Environment, options: BTreeMap<String, OsString>) -> Self {
         drop(tokio::time::sleep_until(Instant::now()));
         Self {
             handle: Handle::current(),
             http: http::Client::new(environment.clone()),
             environment,
+            options,
             protected: TaskTracker::new(),
             started: Instant::now(),
         }
@@ -137,5 +141,9 @@ impl raw::RuntimeApi for Lent {
 
     fn spawn_protected(&self, task: raw::Promise<()>) {
         self.lender.protected.spawn_on(task, &self.lender.handle);
+    }
+
+    fn option(&self, name: RStr<'_>) -> ROption<RSlice<'_, u8>> {
+        self.lender.options.get(name.as_str()).map(|value| value.as_encoded_bytes().into()).into()
     }
 }
