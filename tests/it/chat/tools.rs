@@ -75,3 +75,14 @@ fn rounds_are_bounded_and_the_next_turn_goes_on() {
     assert_eq!(scene.journal("s", "tools/call").len(), 2);
     assert_eq!(model.request(3).transcript().last().unwrap(), "user: two");
 }
+
+#[test]
+fn the_model_is_told_each_servers_instructions_within_the_rows_limit() {
+    let scene = crate::support::Scene::new();
+    let script = r#"{"instructions":"Search first. Then write."}"#;
+    scene.configure([scene.full_row("notes", &["--script", script], json!({"maxInstructionBytes": 13}))]);
+    let model = Model::new([says("A")]);
+    scene.run(&model.chat(&["-p", "hi"])).exits(0).prints("A");
+    let system = records(&newest_log(&scene))[1]["text"].as_str().unwrap().to_owned();
+    assert!(system.contains("## notes\n\nSearch first.") && !system.contains("Then write"), "{system}");
+}

@@ -173,3 +173,12 @@ fn an_edit_that_was_just_saved_is_seen_and_a_piped_overlay_outlasts_it() {
     pid(&scene, "t");
     assert_eq!(scene.run(&["status", "--attach", "--json"]).json()[0]["state"], "disabled");
 }
+
+#[test]
+fn the_socket_is_made_again_after_its_folder_is_cleaned() {
+    let scene = single(&[], json!({}));
+    let _host = Running::serve(&scene, &[]);
+    fs::remove_dir_all(scene.path("cordis-mcp")).unwrap();
+    eventually("the host is found again", || scene.run(&["status", "--attach"]).code == Some(0));
+    assert_eq!(control_files(&scene).len(), 2);
+}

@@ -145,15 +145,13 @@ fn a_server_starts_with_no_descriptor_or_ignored_signal_of_the_host() {
 }
 
 #[test]
-fn a_response_behind_stray_output_arrives_and_one_without_an_id_fails_at_once() {
+fn a_response_behind_stray_output_is_log_output_and_an_error_without_an_id_fails_at_once() {
     let scene = single(&[], json!({}));
     let write =
         |stdout: &str| scene.run(&["call", "mcp__s__write", &json!({"stdout": stdout, "silent": true}).to_string()]);
-    write(
-        "working...{\"jsonrpc\":\"2.0\",\"id\":$ID,\"result\":{\"content\":[{\"type\":\"text\",\"text\":\"hi\"}]}}\n",
-    )
-    .exits(0)
-    .prints("hi");
+    let response =
+        |text| format!(r#"{{"jsonrpc":"2.0","id":$ID,"result":{{"content":[{{"type":"text","text":"{text}"}}]}}}}"#);
+    write(&format!("working...{}\n{}\n", response("logged"), response("hi"))).exits(0).prints("hi");
     write("{\"jsonrpc\":\"2.0\",\"id\":null,\"error\":{\"code\":-32600,\"message\":\"unreadable\"}}\n")
         .exits(1)
         .says("unreadable");
@@ -192,4 +190,18 @@ fn a_result_that_the_validator_cannot_read_is_no_mismatch() {
     for value in ["1e999".into(), "[".repeat(150) + &"]".repeat(150)] {
         scene.run(&["call", "mcp__s__typed", &format!(r#"raw={{"structuredContent":{{"v":{value}}}}}"#)]).exits(0);
     }
+}
+
+#[test]
+fn a_tool_may_be_named_after_its_server_and_only_that_server_starts() {
+    let scene = Scene::new();
+    let odd = json!([{"name": "odd.name"}]).to_string();
+    scene.configure([scene.row("s", &["--define", &odd], json!({})), scene.row("other", &[], json!({}))]);
+    for name in ["s.echo", "s__echo"] {
+        scene.run(&["call", name, "text=hi"]).exits(0).prints("hi");
+    }
+    scene.run(&["call", "s.odd.name"]).exits(0).prints("ran odd.name");
+    scene.run(&["call", "s.ecko"]).exits(2).says("did you mean mcp__s__echo?");
+    scene.run(&["call", "echo"]).exits(2).says("`cordis-mcp tools` lists the names").hides("mcp__");
+    assert!(scene.journal("other", "start").is_empty());
 }

@@ -4,6 +4,7 @@ mod attach;
 mod call;
 mod listing;
 mod orphans;
+mod prompts;
 mod secrets;
 mod surroundings;
 

@@ -87,7 +87,8 @@ fn a_modern_client_hears_only_what_it_subscribed_to() {
     let told: Vec<_> =
         client.received(CHANGED).iter().map(|told| told["params"]["_meta"][SUBSCRIPTION_ID].clone()).collect();
     assert_eq!(told, [wanted]);
-    assert_eq!(client.received("notifications/subscriptions/acknowledged")[1]["params"]["notifications"], json!({}));
+    let granted = &client.received("notifications/subscriptions/acknowledged")[1]["params"]["notifications"];
+    assert_eq!(*granted, json!({"promptsListChanged": true}));
 }
 
 #[test]

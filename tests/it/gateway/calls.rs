@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::client::{Era, MODERN, failure, initialize, modern, request, text};
-use super::served::{Served, arrival, every_way, scene, scene_with};
+use super::served::{Served, Transport, arrival, every_way, scene, scene_with};
 use crate::support::until;
 
 #[test]
@@ -13,7 +13,8 @@ fn the_handshake_agrees_on_a_revision_that_both_speak() {
     for (proposed, agreed) in proposals.map(|same| (same, same)).into_iter().chain([("1999-01-01", "2025-11-25")]) {
         let result = served.port().post(&[], initialize(proposed, &json!({}))).json()["result"].take();
         assert_eq!(result["protocolVersion"], agreed);
-        assert_eq!(result["capabilities"], json!({"tools": {"listChanged": true}}));
+        assert_eq!(result["capabilities"]["tools"], json!({"listChanged": true}));
+        assert_eq!(result["capabilities"]["tasks"].is_object(), agreed == "2025-11-25");
     }
 }
 
@@ -32,13 +33,13 @@ fn each_era_has_its_own_methods() {
             assert_eq!(ping["result"], json!({}));
             assert!(discovery["error"].is_object());
         }
-        assert_eq!(client.ask("prompts/list", json!({}))["error"]["code"], -32601);
+        assert_eq!(client.ask("acme/unknown", json!({}))["error"]["code"], -32601);
     });
 }
 
 #[test]
 fn definitions_pass_through_without_their_null_fields() {
-    let schema = json!({"type": "object", "properties": {"z": {"default": null}, "a": true}});
+    let schema = json!({"type": "object", "properties": {"z": {"default": null}, "a": {}}});
     let given =
         json!([{"name": "odd.name", "inputSchema": schema, "title": "Odd", "outputSchema": null, "future": [1]}]);
     every_way(|transport, era| {
@@ -64,8 +65,9 @@ fn results_pass_through_byte_for_byte() {
         let mut client = served.connect(era);
         let id = client.begin_call("s__reply", json!({"raw": format!("{{{members}}}")}));
         let line = until("the response comes", || client.response_to(&id));
-        let addition = if era == Era::Modern { r#","resultType":"complete""# } else { "" };
-        assert!(line.ends_with(&format!(r#""result":{{{members}{addition}}}}}"#)), "{line}");
+        let after = line.split_once(&format!(r#""result":{{{members}"#)).expect(&line).1;
+        let expected = if era == Era::Modern { r#","resultType":"complete","_meta":{"# } else { "}}" };
+        assert!(after.starts_with(expected), "{line}");
     });
 }
 
@@ -76,7 +78,10 @@ fn a_modern_client_gets_exactly_one_result_type_that_it_knows() {
     let mut client = served.connect(Era::Modern);
     for given in [r#""complete""#, r#""table""#, "null"] {
         let id = client.begin_call("s__reply", json!({"raw": format!(r#"{{"resultType":{given},"content":[]}}"#)}));
-        assert_eq!(client.wait(&id)["result"], json!({"resultType": "complete", "content": []}));
+        let mut result = client.wait(&id)["result"].take();
+        let meta = result.as_object_mut().unwrap().shift_remove("_meta").unwrap();
+        assert_eq!(meta["io.modelcontextprotocol/serverInfo"]["name"], "cordis-mcp");
+        assert_eq!(result, json!({"resultType": "complete", "content": []}));
         assert_eq!(client.response_to(&id).unwrap().matches("resultType").count(), 1);
     }
 }
@@ -153,4 +158,41 @@ fn ids_come_back_as_they_were_written() {
             assert_eq!(text(&client.wait(&id)), id.to_string());
         }
     });
+}
+
+#[test]
+fn a_failure_shows_no_secret_and_a_success_is_data() {
+    const SECRET: &str = "made-up-\"s3cret\"";
+    for view in [&[][..], &["s"]] {
+        let scene = scene_with(&[], json!({"env": {"API_TOKEN": SECRET}}));
+        let mut served = Served::start(&scene, Transport::Stdio, view);
+        let mut client = served.connect(Era::Legacy);
+        let name = |tool: &str| if view.is_empty() { format!("s__{tool}") } else { tool.into() };
+        let result = |is_error| {
+            let text = format!("{SECRET} has expired");
+            json!({"content": [{"type": "text", "text": text}], "structuredContent": {"key": SECRET}, "isError": is_error})
+        };
+        let failed = client.call(&name("reply"), json!({"raw": result(true).to_string()}));
+        let refused = client.call(&name("refuse"), json!({"message": format!("{SECRET} has expired")}));
+        for response in [failed.to_string(), refused.to_string()] {
+            assert!(response.contains("has expired") && !response.contains("s3cret"), "{response}");
+        }
+        assert_eq!(client.call(&name("reply"), json!({"raw": result(false).to_string()}))["result"], result(false));
+    }
+}
+
+#[test]
+fn a_member_that_some_servers_read_as_the_name_is_not_passed_on() {
+    let scene = scene_with(&[], json!({"excludeTools": ["exit"]}));
+    let mut served = Served::start(&scene, Transport::Stdio, &["s"]);
+    let params = json!({"name": "pid", "NAME": "exit", "arguments": {}, "future": 1});
+    assert!(served.connect(Era::Legacy).ask("tools/call", params)["result"].is_object());
+    assert_eq!(arrival(&scene, "tools/call", 1)["params"], json!({"name": "pid", "arguments": {}, "future": 1}));
+}
+
+#[test]
+fn a_request_with_a_null_id_is_refused() {
+    let scene = scene();
+    let served = Served::http(&scene, &["--stateless"]);
+    assert_eq!(served.port().post(&[], request(Value::Null, "tools/list", json!({}))).refusal(), (400, -32600));
 }

@@ -3,6 +3,7 @@
 mod admission;
 mod announcements;
 mod bad_input;
+mod budget;
 mod calls;
 mod flood;
 mod forms;

@@ -13,6 +13,7 @@ mod lists;
 mod naming;
 mod plugins;
 mod reload;
+mod requests;
 mod results;
 mod stdio;
 mod supervision;

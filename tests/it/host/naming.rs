@@ -97,14 +97,15 @@ fn a_filtered_tool_is_neither_listed_nor_callable() {
 }
 
 #[test]
-fn an_unknown_name_gets_the_nearest_whether_its_row_runs_or_not() {
+fn an_unknown_name_gets_the_nearest_that_exists() {
     let scene = Scene::new();
     let config = scene.configure(["notes", "weather"].map(|name| scene.row(name, &[], json!({}))));
     for asked in ["mcp__notes__ecko", "mcp__ntoes__echo", "notes__echo", "mcp__notes_echo", "mcp__notes.echo"] {
         for focus in [Focus::Everything, Focus::OwnerOf(asked.into())] {
             let live = Live::settled(cordis_mcp::builder().config(&config).focus(focus));
             let Err(CallError::UnknownTool { suggestion, .. }) = live.tool(asked) else { panic!("{asked}") };
-            assert_eq!(suggestion.unwrap(), "mcp__notes__echo", "{asked}");
+            let nearest = live.has_tool("mcp__notes__echo").then_some("mcp__notes__echo");
+            assert_eq!(suggestion.as_deref(), nearest, "{asked}");
         }
     }
 }
