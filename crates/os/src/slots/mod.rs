@@ -1,7 +1,8 @@
 //! A counting semaphore that all of a user's processes share, and that survives the death of any of them.
 //!
 //! Each slot is a file, which its holder locks with `flock`. Those who wait line up on the lock of one more file. The
-//! first in line sleeps on a named pipe, to which a holder writes when it releases its slot.
+//! first in line sleeps on a named pipe, to which a holder writes when it releases its slot. It also keeps
+//! touching that file, so that the others can pass it if its process is paused.
 
 mod marker;
 mod slot;
@@ -11,6 +12,7 @@ use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
@@ -25,6 +27,10 @@ use crate::folders::{create_private, is_private};
 const PARENT_FOLDER: &str = "/tmp";
 /// How often the first in line looks at the slots without being woken, since a holder that is killed wakes nobody.
 const RECHECK_INTERVAL_MS: u8 = 100;
+/// How often the others try to become first in line.
+const QUEUE_INTERVAL: Duration = Duration::from_millis(5);
+/// The first in line counts as paused if it has not looked at the slots for this long.
+const PAUSED_AFTER: Duration = Duration::from_millis(500);
 
 /// The slots of one shared resource.
 #[derive(Debug, Clone)]
@@ -61,11 +67,30 @@ impl Slots {
         }
     }
 
-    /// Blocks until it has a slot. Returns `None` once it is first in line and `is_wanted` says no.
+    /// Blocks until it has a slot. Returns `None` once `is_wanted` says no.
     pub fn take(&self, is_wanted: impl Fn() -> bool) -> io::Result<Option<Slot>> {
         self.prepare_folder()?;
-        let _first_in_line = FileLock::acquire(&self.file("queue"))?;
+        let queue = self.file("queue");
+        loop {
+            if let Some(first_in_line) = FileLock::try_acquire(&queue)? {
+                return self.take_as_first(&first_in_line, is_wanted);
+            }
+            if !is_wanted() {
+                return Ok(None);
+            }
+            let touched = queue.metadata().and_then(|file| file.modified());
+            let is_first_paused = touched.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > PAUSED_AFTER));
+            if is_first_paused && let Some(slot) = self.take_free_slot()? {
+                return Ok(Some(slot));
+            }
+            std::thread::sleep(QUEUE_INTERVAL);
+            self.prepare_folder()?;
+        }
+    }
+
+    fn take_as_first(&self, first_in_line: &FileLock, is_wanted: impl Fn() -> bool) -> io::Result<Option<Slot>> {
         while is_wanted() {
+            first_in_line.touch();
             // The pipe is opened before the slots are tried, so that no release is missed. It is opened in each round,
             // because the folder may have been cleaned.
             self.prepare_folder()?;

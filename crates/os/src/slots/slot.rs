@@ -7,7 +7,7 @@ use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
@@ -32,14 +32,9 @@ impl FileLock {
         }
     }
 
-    pub(super) fn acquire(path: &Path) -> io::Result<Self> {
-        let file = Self::open(path)?;
-        loop {
-            match file.lock() {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                locked => return locked.map(|()| Self(file)),
-            }
-        }
+    /// Shows that the holder is running. If this fails, it only loses its place in line.
+    pub(super) fn touch(&self) {
+        let _ = self.0.set_modified(SystemTime::now());
     }
 
     fn open(path: &Path) -> io::Result<File> {

@@ -51,6 +51,17 @@ fn a_newcomer_does_not_overtake_one_who_waits() {
 }
 
 #[test]
+fn one_who_is_paused_while_it_waits_keeps_nobody_from_a_free_slot() {
+    let parent = TempDir::new().unwrap();
+    let slots = slots(&parent, 1);
+    let pause = || {
+        assert!(slots.take(|| true).unwrap().is_some());
+        false
+    };
+    assert!(slots.take(pause).unwrap().is_none());
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_cleaned_folder_frees_no_slot() {
     let parent = TempDir::new().unwrap();
