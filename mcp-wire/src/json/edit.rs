@@ -57,15 +57,43 @@ pub fn contains(json: &str, needle: &str) -> bool {
     memchr::memmem::find(json.as_bytes(), needle.as_bytes()).is_some()
 }
 
-/// `json` with each string value replaced for whose text `change` gives a new text. Keys are not shown to it.
+/// The keys and values without which a client cannot read a failed result or task.
+const STRUCTURE: [&str; 21] = [
+    "_meta",
+    "audio",
+    "blob",
+    "complete",
+    "completed",
+    "content",
+    "data",
+    "error",
+    "failed",
+    "image",
+    "isError",
+    "message",
+    "mimeType",
+    "name",
+    "resource",
+    "resource_link",
+    "result",
+    "status",
+    "text",
+    "type",
+    "uri",
+];
+
+/// `json` with each string replaced for whose text `change` gives a new text, keys included.
+///
+/// It serves to mask secrets, and a secret may be a word such as `text`. So the words that give a result its structure
+/// are not shown to `change`.
 pub fn map_strings(json: &str, mut change: impl FnMut(&str) -> Option<String>) -> Cow<'_, str> {
     let mut output = String::new();
     let mut copied = 0;
     let mut position = 0;
     while let Some(string) = next_string(json, position) {
         position = string.end;
-        let is_key = json[position..].trim_ascii_start().starts_with(':');
-        if !is_key && let Some(text) = unquote(&json[string.clone()]).and_then(|text| change(&text)) {
+        let original = unquote(&json[string.clone()]).filter(|text| !STRUCTURE.contains(&&**text));
+        if let Some(text) = original.and_then(|text| change(&text)) {
             output.push_str(&json[copied..string.start]);
             output.push_str(&quote(&text));
             copied = string.end;

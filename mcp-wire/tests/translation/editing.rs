@@ -14,7 +14,10 @@ fn shout(value: &mut Value) {
     match value {
         Value::String(text) => text.push_str("\"!"),
         Value::Array(items) => items.iter_mut().for_each(shout),
-        Value::Object(members) => members.values_mut().for_each(shout),
+        Value::Object(members) => {
+            members.values_mut().for_each(shout);
+            *members = std::mem::take(members).into_iter().map(|(key, value)| (format!("{key}\"!"), value)).collect();
+        }
         _ => {}
     }
 }
@@ -33,12 +36,18 @@ proptest! {
     }
 
     #[test]
-    fn every_string_value_is_mapped_and_no_key(mut tree in object(WORDS)) {
+    fn every_string_and_key_is_mapped(mut tree in object(WORDS)) {
         let text = format!("{tree:#}");
         prop_assert!(matches!(json::map_strings(&text, |_| None), Cow::Borrowed(_)));
         shout(&mut tree);
         prop_assert_eq!(parsed(&json::map_strings(&text, |text| Some(format!("{text}\"!")))), tree);
     }
+}
+
+#[test]
+fn masking_every_string_leaves_a_failed_result_readable() {
+    let result = r#"{"content":[{"type":"text","text":"@"}],"isError":true,"_meta":{"@":1}}"#;
+    assert_eq!(json::map_strings(result, |_| Some("masked".into())), result.replace('@', "masked"));
 }
 
 #[test]
