@@ -32,7 +32,8 @@ fn has_member(head: &[u8], quoted_key: &[u8]) -> bool {
     top_level_strings(head).any(|member| value_of(member, quoted_key).is_some())
 }
 
-/// Each string at the top level of what may be a broken or cut-off object, with all that follows it.
+/// Each string at the top level of what may be a broken or cut-off object, with all that follows it. A later
+/// object on the same line is not looked into.
 fn top_level_strings(head: &[u8]) -> impl Iterator<Item = &[u8]> {
     let (mut depth, mut at) = (0_isize, 0);
     std::iter::from_fn(move || {
@@ -41,6 +42,7 @@ fn top_level_strings(head: &[u8]) -> impl Iterator<Item = &[u8]> {
             at += 1;
             match rest.first()? {
                 b'{' | b'[' => depth += 1,
+                b'}' | b']' if depth == 1 => return None,
                 b'}' | b']' => depth -= 1,
                 b'"' => {
                     while head.get(at).is_some_and(|byte| *byte != b'"') {

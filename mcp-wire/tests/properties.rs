@@ -160,7 +160,7 @@ fn a_broken_response_is_told_from_a_log_that_quotes_one() {
     };
     assert_eq!(broken_id(r#"{"id":7,"result":{"a":NaN}}"#), Some(7));
     assert_eq!(broken_id(r#"{"result":{"a":NaN},"jsonrpc":"2.0","id":7}"#), Some(7));
-    for log in ["sent: @", "@ was sent", r#"{"id":7,"sent":@}"#, r#"{"id":7,"took":NaN,"sent":@}"#] {
+    for log in ["sent: @", "@ was sent", "{level=info} @", r#"{"id":7,"sent":@}"#, r#"{"id":7,"took":NaN,"sent":@}"#] {
         assert_eq!(broken_id(&log.replace('@', r#"{"jsonrpc":"2.0","id":7,"result":{}}"#)), None, "{log}");
     }
 }
