@@ -95,6 +95,8 @@ pub enum State {
     Blocked,
     /// It will not try again until it is reloaded.
     Failed,
+    /// Since 1.2. Its tools work, but whatever runs them is started only by the next request.
+    Sleeping,
 }
 
 /// What a row reports about itself.

@@ -43,7 +43,7 @@ pub(crate) fn of_row(rows: &Rows, name: &str) -> RequestError {
 fn why_not_ready(rows: &Rows, slot: &Slot) -> Option<RequestError> {
     let status = rows.status(slot);
     match (slot.row.fault(), status.state) {
-        (_, RowState::Ready) => None,
+        (_, state) if state.is_healthy() => None,
         (Some(fault), RowState::Invalid) => Some(RequestError::Misconfigured(fault.clone())),
         (_, state) => {
             let cause = status.error.unwrap_or_else(|| format!("it is {state}"));

@@ -161,7 +161,7 @@ impl Instance {
         }
         self.services.registry.withdraw(self.slot, Some(self));
         let Report { state, status, .. } = self.report();
-        let _ = self.attempt.set(if state == RowState::Ready {
+        let _ = self.attempt.set(if state.is_healthy() {
             Ok(())
         } else {
             Err(status.error.unwrap_or_else(|| state.to_string()))

@@ -183,8 +183,7 @@ impl Rows {
 
     fn missing<'a>(&'a self, table: &'a Table, instance: &'a Instance) -> impl Iterator<Item = &'a str> {
         let is_there = |name: &&str| {
-            self.built_in.contains(name)
-                || table.provider(name).is_some_and(|provider| provider.state() == RowState::Ready)
+            self.built_in.contains(name) || table.provider(name).is_some_and(|provider| provider.state().is_healthy())
         };
         instance.recipe.inject.iter().map(String::as_str).filter(move |name| !is_there(name))
     }

@@ -25,6 +25,15 @@ pub enum RowState {
     Blocked,
     /// It has given up until it is restarted or edited.
     Failed,
+    /// Its tools are listed and work, but its server is started only by the next request.
+    Sleeping,
+}
+
+impl RowState {
+    /// Whether the row is ready or sleeping.
+    pub fn is_healthy(self) -> bool {
+        matches!(self, Self::Ready | Self::Sleeping)
+    }
 }
 
 impl From<host_abi::State> for RowState {
@@ -34,6 +43,7 @@ impl From<host_abi::State> for RowState {
             host_abi::State::Ready => Self::Ready,
             host_abi::State::Retrying => Self::Retrying,
             host_abi::State::Blocked => Self::Blocked,
+            host_abi::State::Sleeping => Self::Sleeping,
             _ => Self::Failed,
         }
     }

@@ -1,6 +1,6 @@
 use clap::Args;
+use cordis_mcp::Listener;
 use cordis_mcp::text::printable;
-use cordis_mcp::{Listener, RowState};
 use futures_util::future::join_all;
 
 use super::consult::refused;
@@ -31,8 +31,8 @@ pub async fn run(app: &App, Options { row }: Options) -> anyhow::Result<Exit> {
         match reply {
             Reply::Status { rows, .. } if rows.is_empty() => report += &format!("host {pid}: no row has given up\n"),
             Reply::Status { rows, .. } => rows.into_iter().for_each(|row| {
-                let cause = row.error.filter(|_| row.state != RowState::Ready).map(|cause| format!(": {cause}"));
-                exit = if row.state == RowState::Ready { exit } else { Exit::Failed };
+                let cause = row.error.filter(|_| !row.state.is_healthy()).map(|cause| format!(": {cause}"));
+                exit = if row.state.is_healthy() { exit } else { Exit::Failed };
                 report +=
                     &format!("host {pid}: restarted {}, which is {}{}\n", row.id, row.state, cause.unwrap_or_default());
             }),

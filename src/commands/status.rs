@@ -54,8 +54,9 @@ pub async fn run(app: &App, Options { common }: Options) -> anyhow::Result<Exit>
     }
     let shown = if common.json { terminal::json_for_stdout(serde_json::to_string(&rows)?) } else { show(&rows) };
     app.finish_with(shown).await?;
-    let is_ready =
-        rows.iter().all(|row| matches!(row.status.state, RowState::Ready | RowState::Disabled | RowState::Idle));
+    let is_ready = rows.iter().all(|row| {
+        matches!(row.status.state, RowState::Ready | RowState::Sleeping | RowState::Disabled | RowState::Idle)
+    });
     Ok(match (is_misconfigured, is_ready && all_answered) {
         (true, _) => Exit::Usage,
         (false, false) => Exit::Failed,

@@ -106,7 +106,7 @@ impl Servers {
         for row in self.host.status() {
             let name = row.label.unwrap_or(row.id);
             match row.state {
-                RowState::Ready | RowState::Disabled | RowState::Idle => {}
+                RowState::Ready | RowState::Sleeping | RowState::Disabled | RowState::Idle => {}
                 RowState::Starting if servers.contains_key(&name) => {}
                 state => down.push(format!("{name} ({state})")),
             }

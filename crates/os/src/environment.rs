@@ -76,6 +76,11 @@ impl Environment {
         self.own_folder("XDG_STATE_HOME", Some(".local/state"))
     }
 
+    /// Our folder for files that can be made again, and so may be deleted at any time.
+    pub fn cache_folder(&self) -> Option<PathBuf> {
+        self.own_folder("XDG_CACHE_HOME", Some(".cache"))
+    }
+
     /// Our folder for sockets.
     pub fn runtime_folder(&self) -> Option<PathBuf> {
         self.own_folder("XDG_RUNTIME_DIR", None)

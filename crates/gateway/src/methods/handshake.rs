@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cordis_host::RowState;
 use mcp_wire::protocol::{extension, method};
 use mcp_wire::{Object, Revision, RpcError, json, translate};
 use serde_json::json;
@@ -64,7 +63,7 @@ async fn server_of_view(exchange: &Exchange<'_>) -> Result<Option<Arc<Server>>, 
 /// Fails with the cause if the row is not ready.
 pub fn check_ready(exchange: &Exchange<'_>, row: &str) -> Result<(), RpcError> {
     let cause = match exchange.state.host.row(row) {
-        Ok(status) if status.state == RowState::Ready => return Ok(()),
+        Ok(status) if status.state.is_healthy() => return Ok(()),
         Ok(status) => status.error.unwrap_or_else(|| format!("it is {}", status.state)),
         Err(_) => "it is no longer in the config".into(),
     };
