@@ -1,6 +1,7 @@
 //! Carries out a command's request, in its own host or in a running one.
 
 use cordis_mcp::gateway::Gateway;
+use cordis_mcp::text::safe_line;
 use cordis_mcp::{AttachmentStore, Host, Listener, RequestError, Tool};
 use mcp_wire::protocol::NAME_PREFIX;
 
@@ -38,7 +39,14 @@ pub fn find_tool(host: &Host, typed: &str) -> Result<Tool, RequestError> {
         return host.tool(name);
     }
     let by_own_name = |(row, own): (&str, &str)| host.tools_of(row).into_iter().find(|tool| tool.own_name() == own);
-    typed.split_once('.').and_then(by_own_name).map_or_else(|| host.tool(&names.pop().unwrap_or_default()), Ok)
+    if let Some(tool) = typed.split_once('.').and_then(by_own_name) {
+        return Ok(tool);
+    }
+    let mut outcome = host.tool(&names.pop().unwrap_or_default());
+    if let Err(RequestError::UnknownTool { name, .. }) = &mut outcome {
+        *name = safe_line(&format!("{typed:.128}"));
+    }
+    outcome
 }
 
 fn tools(host: &Host, name: Option<&str>) -> Result<Reply, Reply> {

@@ -6,6 +6,8 @@ use mcp_wire::protocol::{extension, meta};
 use mcp_wire::{Field, LogLevel, Message, Object, Revision, RpcError, json};
 use serde_json::json;
 
+const MAX_NAME_BYTES: usize = 256;
+
 pub struct Profile {
     pub revision: Revision,
     /// As JSON. `None` for a legacy client whose handshake we have not seen.
@@ -21,7 +23,8 @@ impl Profile {
     }
 
     fn new(revision: Revision, capabilities: Option<&str>, info: Option<&str>) -> Self {
-        let name = info.and_then(|info| json::unquote(json::get(info, &["name"])?)).map(Into::into);
+        let name = info.and_then(|info| json::unquote(json::get(info, &["name"])?));
+        let name = name.map(|name| name[..name.floor_char_boundary(MAX_NAME_BYTES)].into());
         Self { revision, capabilities: Some(capabilities.unwrap_or("{}").into()), info: info.map(Into::into), name }
     }
 
@@ -32,9 +35,9 @@ impl Profile {
         Self::new(known.filter(|known| !known.is_modern()).unwrap_or(Revision::LATEST_LEGACY), capabilities, info)
     }
 
-    /// The same client, once it has been answered with another revision than it proposed.
-    pub fn with_revision(&self, revision: Revision) -> Self {
-        Self::new(revision, self.capabilities.as_deref(), self.info.as_deref())
+    /// What is kept of a handshake that was answered with this revision. The `clientInfo` is not, as it may hold icons.
+    pub fn agreed(self, revision: Revision) -> Self {
+        Self { revision, info: None, ..self }
     }
 
     pub fn is_modern(&self) -> bool {

@@ -18,6 +18,7 @@ use crate::uris;
 const MAX_WAITING: usize = 1024;
 const MAX_WAITING_BYTES: usize = 1 << 20;
 pub const MAX_SUBSCRIPTIONS: usize = 10_000;
+pub const MAX_URI_BYTES: usize = 8 << 10;
 /// Past this, the client's oldest task is forgotten.
 const MAX_TASKS: usize = 10_000;
 
@@ -57,10 +58,10 @@ impl Subscriber {
         }
     }
 
-    /// Returns `false` if the client has too many subscriptions.
+    /// Returns `false` if the client has too many subscriptions, or the URI is too long.
     pub fn subscribe(&self, key: RowUri, share: Arc<Subscription>, is_qualified: bool) -> bool {
         let mut resources = self.resources.lock();
-        let has_room = resources.len() < MAX_SUBSCRIPTIONS;
+        let has_room = resources.len() < MAX_SUBSCRIPTIONS && key.1.len() <= MAX_URI_BYTES;
         if has_room {
             resources.insert(key, Subscribed { share, is_qualified });
         }

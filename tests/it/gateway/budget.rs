@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use super::client::{Era, request, text};
+use super::client::{Era, initialize, request, text};
 use super::http::Response;
 use super::served::{Served, arrival, scene, scene_with};
 
@@ -68,4 +68,19 @@ fn an_upload_that_announces_much_and_sends_little_takes_no_share() {
     let long = "x".repeat(MIB);
     assert_eq!(text(&served.port().post(&[], call(1, "s__echo", json!({"text": long}))).json()), long);
     assert!(stalled.iter_mut().all(|stream| stream.write_all(b" ").is_ok()));
+}
+
+#[test]
+fn a_session_keeps_little_of_its_handshake() {
+    let scene = scene();
+    let served = Served::http(&scene, &[]);
+    let huge = initialize("2025-11-25", &json!({"experimental": {"x": "x".repeat(MIB)}}));
+    assert_eq!(served.port().post(&[], huge).json()["error"]["code"], -32602);
+    let mut with_icon = initialize("2025-11-25", &json!({}));
+    with_icon["params"]["clientInfo"]["icons"] = json!([{"src": "x".repeat(8 * MIB)}]);
+    let with_icon = with_icon.to_string();
+    for _ in 0..25 {
+        assert!(served.port().post(&[], &with_icon).json()["result"].is_object());
+    }
+    assert!(served.peak_memory_mib() < 150, "{} MiB", served.peak_memory_mib());
 }

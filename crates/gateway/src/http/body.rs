@@ -5,19 +5,23 @@ use std::time::Duration;
 use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::http::StatusCode;
 use futures_util::StreamExt;
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::response::{Refusal, within_budget};
+use super::response::{Refusal, over_budget, within_budget};
 use crate::budget::{Budget, LARGE_REQUEST, LargeShare};
 use crate::intake::{MAX_MESSAGE_BYTES, Rejection};
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(20);
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
+/// How many large bodies may wait for their share. Each holds what has been read of it so far.
+pub const MAX_WAITING_UPLOADS: usize = 256;
 
-pub async fn read(body: Body, budget: &Budget) -> Result<(Vec<u8>, LargeShare), Refusal> {
+/// `uploads` counts the bodies that wait.
+pub async fn read(body: Body, budget: &Budget, uploads: &Semaphore) -> Result<(Vec<u8>, LargeShare), Refusal> {
     let announced = body.size_hint().exact().map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
     let mut chunks = body.into_data_stream();
-    let read = read_chunks(&mut chunks, announced, budget).await;
+    let read = read_chunks(&mut chunks, announced, budget, uploads).await;
     if read.as_ref().is_err_and(|Refusal(status, _)| *status != StatusCode::REQUEST_TIMEOUT) {
         discard(chunks);
     }
@@ -28,6 +32,7 @@ async fn read_chunks(
     chunks: &mut BodyDataStream,
     announced: Option<usize>,
     budget: &Budget,
+    uploads: &Semaphore,
 ) -> Result<(Vec<u8>, LargeShare), Refusal> {
     let too_large = || Refusal(StatusCode::PAYLOAD_TOO_LARGE, Rejection::too_large(None));
     let stalled = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body has stalled");
@@ -44,6 +49,7 @@ async fn read_chunks(
         }
         // A body gets its share only once it has proved to be large, so announcing much and sending little takes none.
         if length > LARGE_REQUEST && share.is_none() {
+            let _waiting = uploads.try_acquire().map_err(|_| over_budget())?;
             share = within_budget(budget.share_for_message(expected)).await?;
             bytes.reserve_exact(announced.unwrap_or(length).saturating_sub(bytes.len()));
         }

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::future::join_all;
 use mcp_wire::protocol::method;
 use mcp_wire::{Kind, Message, Payload, Revision, headers};
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 
 use super::admission::Admission;
 use super::response::{self, Answer, Refusal, Work, within_budget};
@@ -31,6 +31,7 @@ pub struct Endpoint {
     pub admission: Admission,
     /// `None` with `--stateless`.
     pub sessions: Option<Sessions>,
+    pub waiting_uploads: Semaphore,
 }
 
 /// Who has sent a message.
@@ -82,7 +83,7 @@ impl Endpoint {
         let session_id = text(&head.headers, headers::SESSION).filter(|_| !claims_modern(&head.headers));
         match (&head.method, self.sessions.as_ref().zip(session_id)) {
             (&Method::POST, _) => {
-                let (bytes, share) = body::read(body, &self.gateway.state.budget).await?;
+                let (bytes, share) = body::read(body, &self.gateway.state.budget, &self.waiting_uploads).await?;
                 self.post(view, head.headers, Payload::new(bytes), share).await
             }
             (&Method::GET, Some((sessions, _))) => Ok(self.open_stream(find_session(sessions, &view, &head.headers)?)),

@@ -29,7 +29,8 @@ impl Gateway {
     /// session is forgotten when it has been idle for `session_idle`.
     pub async fn serve_http(&self, listener: TcpListener, admission: Admission, session_idle: Duration) {
         let sessions = (!self.state.options.is_stateless).then(|| Sessions::new(session_idle));
-        let endpoint = Arc::new(Endpoint { gateway: self.clone(), admission, sessions });
+        let waiting_uploads = tokio::sync::Semaphore::new(body::MAX_WAITING_UPLOADS);
+        let endpoint = Arc::new(Endpoint { gateway: self.clone(), admission, sessions, waiting_uploads });
         let routes = Router::new()
             .route("/mcp", any(endpoint::handle))
             .route("/mcp/", any(endpoint::handle))

@@ -14,6 +14,8 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 const BACKLOG: u32 = 4096;
+/// The limit on the buffer of each connection, and so on the headers of a request.
+const MAX_BUFFER: usize = 64 << 10;
 /// How long a connection gets to bring its next request's headers. Above the 90 s for which Go and Rust clients keep
 /// one idle, so that it is they who close it: a request that meets our close could not be sent again.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -40,7 +42,7 @@ pub async fn bind(address: &str) -> io::Result<TcpListener> {
 /// that say nothing use up the descriptors.
 pub async fn serve(mut listener: TcpListener, routes: Router, stopping: CancellationToken) {
     let (mut protocol, connections) = (http1::Builder::new(), GracefulShutdown::new());
-    protocol.timer(TokioTimer::new()).header_read_timeout(SILENCE_TIMEOUT);
+    protocol.timer(TokioTimer::new()).header_read_timeout(SILENCE_TIMEOUT).max_buf_size(MAX_BUFFER);
     let serve_connection = |stream: TcpStream| {
         let _ = stream.set_nodelay(true);
         let connection = protocol.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));

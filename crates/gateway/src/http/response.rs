@@ -79,10 +79,12 @@ pub async fn within_budget<T>(share: impl Future<Output = T>) -> Result<T, Refus
     if let Some(share) = futures_util::FutureExt::now_or_never(share.as_mut()) {
         return Ok(share);
     }
-    tokio::time::timeout(BUDGET_TIMEOUT, share).await.map_err(|_| {
-        let why = format!("not run: other requests hold the gateway's {TOTAL_MIB} MiB of memory; try again later");
-        Refusal::new(StatusCode::SERVICE_UNAVAILABLE, why)
-    })
+    tokio::time::timeout(BUDGET_TIMEOUT, share).await.map_err(|_| over_budget())
+}
+
+pub fn over_budget() -> Refusal {
+    let why = format!("not run: other requests hold the gateway's {TOTAL_MIB} MiB of memory; try again later");
+    Refusal::new(StatusCode::SERVICE_UNAVAILABLE, why)
 }
 
 impl From<Rejection> for Refusal {

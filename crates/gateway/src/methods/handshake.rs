@@ -10,18 +10,23 @@ use tokio::time::timeout;
 
 use crate::client::Standing;
 use crate::exchange::{Exchange, Outcome, Reply};
-use crate::profile::{Profile, supported_versions};
+use crate::profile::{Profile, invalid_params, supported_versions};
 use crate::servers::Server;
 
 /// How long the view of all servers waits for their instructions.
 const INSTRUCTIONS_TIMEOUT: Duration = Duration::from_secs(1);
+/// Each session keeps its client's capabilities.
+const MAX_CAPABILITIES_BYTES: usize = 16 << 10;
 
 pub async fn initialize(exchange: &Exchange<'_>) -> Outcome {
     let proposed = Profile::of_handshake(exchange.params());
+    if proposed.capabilities().len() > MAX_CAPABILITIES_BYTES {
+        return Err(invalid_params(format!("`capabilities` may have at most {} KiB", MAX_CAPABILITIES_BYTES >> 10)));
+    }
     let server = server_of_view(exchange).await?;
     // A server that has only an older revision answers with that one, and so do we on its behalf.
     let revision = server.as_ref().map_or(proposed.revision, |server| server.revision.min(proposed.revision));
-    exchange.client.set_profile(Arc::new(proposed.with_revision(revision)));
+    exchange.client.set_profile(Arc::new(proposed.agreed(revision)));
     if exchange.client.standing != Standing::Transient {
         exchange.client.subscriber();
     }

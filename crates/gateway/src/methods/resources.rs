@@ -9,7 +9,7 @@ use crate::client::Standing;
 use crate::exchange::{Exchange, Outcome};
 use crate::forward::{self, show_uri_at};
 use crate::profile::invalid_params;
-use crate::subscriber::MAX_SUBSCRIPTIONS;
+use crate::subscriber::{MAX_SUBSCRIPTIONS, MAX_URI_BYTES};
 use crate::upstream::RowUri;
 use crate::uris::{self, Lookup};
 
@@ -68,7 +68,9 @@ pub async fn subscribe(exchange: &Exchange<'_>) -> Outcome {
     let (subscriber, upstream) = (exchange.client.subscriber(), &exchange.state.upstream);
     // It is noted first, because an update may come before the server's answer.
     if !subscriber.subscribe(key.clone(), upstream.share(key.clone()), asked != key.1) {
-        return Err(invalid_params(format!("a client may have at most {MAX_SUBSCRIPTIONS} subscriptions")));
+        return Err(invalid_params(format!(
+            "a client may have at most {MAX_SUBSCRIPTIONS} subscriptions, to URIs of up to {MAX_URI_BYTES} bytes"
+        )));
     }
     match forward_to_owner(exchange, &key).await {
         // We have declared subscriptions for all rows. One whose server has none just never tells of an update.
