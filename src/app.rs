@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::Context;
+use cordis_config::{Standing, TrustStore};
 use cordis_mcp::{Builder, ConfigError, Host};
 use cordis_os::Environment;
 use tokio::sync::Mutex;
@@ -14,7 +15,7 @@ use tokio::sync::Mutex;
 use self::signals::{Signals, exiting_on_signal};
 use crate::exit::Exit;
 use crate::sources::{Sources, Trust};
-use crate::terminal;
+use crate::{paths, terminal};
 
 pub struct App {
     pub sources: Sources,
@@ -30,7 +31,7 @@ impl App {
         Ok(Self { sources, environment: Environment::of_process(), host: OnceLock::new(), signals })
     }
 
-    /// The config that applies, which need not exist unless it was named.
+    /// The config that applies outside a trusted project, which need not exist unless it was named.
     pub fn config_path(&self, trust: Trust) -> Option<PathBuf> {
         self.sources.config_path(trust)
     }
@@ -40,13 +41,37 @@ impl App {
         cordis_os::folders::project_of(self.environment.folder())
     }
 
+    /// Whether the command runs its project's rows beside the user's, as the project's files are now.
+    pub fn runs_project_rows(&self) -> bool {
+        self.may_run_project_rows() && self.is_trusted(self.project())
+    }
+
+    /// Whether the project with this root is trusted as it is now.
+    pub fn is_trusted(&self, project: &Path) -> bool {
+        let standing = TrustStore::of(&self.environment).map(|store| store.check(project, |_| {}));
+        matches!(standing, Some(Ok(Standing::Trusted(_))))
+    }
+
+    fn may_run_project_rows(&self) -> bool {
+        self.sources.config.is_none() && !paths::is_user_config(&self.project().join(paths::CONFIG_FILE_NAME))
+    }
+
     pub fn builder(&self, trust: Trust) -> Builder {
-        let builder = cordis_mcp::builder().environment(self.environment.clone());
-        let builder = match self.config_path(trust) {
-            Some(path) if self.sources.config.is_some() || path.symlink_metadata().is_ok() => builder.config(path),
-            Some(path) => builder.config_if_present(path),
-            None => builder,
+        let mut builder = cordis_mcp::builder().environment(self.environment.clone());
+        let user_config = paths::user_config();
+        builder = match (&self.sources.config, &user_config) {
+            (Some(named), _) => builder.config(named),
+            (None, Some(path)) if path.symlink_metadata().is_ok() => builder.config(path),
+            (None, Some(path)) => builder.config_if_present(path),
+            (None, None) => builder,
         };
+        if self.may_run_project_rows() {
+            builder = builder.project(self.project());
+        }
+        let config = self.config_path(trust);
+        if let Some(local) = config.filter(|path| self.sources.config.is_none() && Some(path) != user_config.as_ref()) {
+            builder = builder.config_until_trusted(local);
+        }
         self.sources.patches.iter().fold(builder, Builder::patch)
     }
 

@@ -47,6 +47,8 @@ pub enum Command {
     Import(commands::import::Options),
     /// Add a server to the config
     Add(commands::add::Options),
+    /// Approve a project's cordis.yml as it is now, so that its rows run beside yours
+    Trust(commands::trust::Options),
     /// Log in to a server with OAuth
     Login(commands::login::LoginOptions),
     /// Forget a server's login

@@ -1,14 +1,20 @@
 //! Where the command keeps its files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use cordis_os::Environment;
 
-pub const CONFIG_FILE_NAME: &str = "cordis.yml";
+pub const CONFIG_FILE_NAME: &str = cordis_config::PROJECT_FILE;
 
 pub fn user_config() -> Option<PathBuf> {
     Some(Environment::of_process().config_folder()?.join(CONFIG_FILE_NAME))
+}
+
+/// Whether this file is the user's config, by whatever name.
+pub fn is_user_config(file: &Path) -> bool {
+    let Some(config) = user_config() else { return false };
+    config == file || file.canonicalize().is_ok_and(|file| config.canonicalize().is_ok_and(|config| config == file))
 }
 
 /// The folder for what is kept between runs: the gateway's token, chat logs and attachments.

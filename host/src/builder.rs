@@ -72,6 +72,19 @@ impl Builder {
         self.config(path)
     }
 
+    /// Adds the rows of the `cordis.yml` in this folder, for as long as the user trusts its content (`cordis-mcp
+    /// trust`). Each replaces the config's row of the same name. Without this, no project's file is ever looked at.
+    pub fn project(mut self, root: impl Into<PathBuf>) -> Self {
+        self.loader.project.root = Some(root.into());
+        self
+    }
+
+    /// Reads the rows from this file in place of the config, until the [project](Self::project) has once been trusted.
+    pub fn config_until_trusted(mut self, path: impl Into<PathBuf>) -> Self {
+        self.loader.config_until_trusted = Some(path.into());
+        self
+    }
+
     /// Applies this overlay after those given before.
     pub fn patch(mut self, path: impl Into<PathBuf>) -> Self {
         self.loader.patches.push(path.into());

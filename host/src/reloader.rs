@@ -94,9 +94,26 @@ impl Reloader {
         if quiet.is_some_and(|quiet| quiet.have_changed() || files.have_changed()) {
             return None;
         }
+        if !loader.project.is_trusted {
+            self.stop_project_rows();
+        }
         let outcome = loaded.map(|rows| self.rows.apply(rows));
         self.record(files, &outcome);
         Some(outcome)
+    }
+
+    /// A fault in the config keeps rows running, but it must not do so for a project that is no longer trusted.
+    fn stop_project_rows(&self) {
+        let mut table = self.rows.table.lock();
+        let removed: Vec<_> = table.slots.extract_if(.., |slot| slot.row.is_from_project).collect();
+        if removed.is_empty() {
+            return;
+        }
+        for instance in removed.into_iter().filter_map(|slot| slot.instance) {
+            instance.retired.cancel();
+            table.leaving.push(instance);
+        }
+        self.rows.services.states.send_replace(());
     }
 
     fn record(&self, files: Stamps, outcome: &Outcome) {

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf, absolute};
 use anyhow::{Context, bail, ensure};
 use cordis_agents::{Piece, Server, Template, Transport, valid_name, with_variables};
 
-use super::import::write::{add_to_config, shell_quoted};
+use super::import::write::{Target, add_to_config, report, shell_quoted};
 use crate::app::App;
 use crate::exit::Exit;
+use crate::sources::Trust;
 
 #[derive(clap::Args)]
 #[command(
@@ -45,14 +46,19 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
         _ => bail!("give either an http:// or https:// URL, or `--` and then a command"),
     }
     server.check_address().with_context(|| format!("cannot add {}", options.name))?;
-    let update = add_to_config(app, vec![server]).await?;
+    let target = if app.runs_project_rows() {
+        Target::in_project(app.project())?
+    } else {
+        Target::usual(app, Trust::ThisFolder)?
+    };
+    let update = add_to_config(app, target, vec![server]).await?;
     ensure!(
         update.written.skipped.is_empty(),
         "{} already has a server named {}; edit that row, or choose another name",
-        shell_quoted(&update.config),
+        shell_quoted(&update.target.config),
         options.name
     );
-    app.finish_with(update.report()).await?;
+    app.finish_with(report(app, &[update])).await?;
     Ok(Exit::Done)
 }
 

@@ -13,3 +13,4 @@ pub mod resources;
 pub mod serve;
 pub mod status;
 pub mod tools;
+pub mod trust;

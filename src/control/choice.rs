@@ -15,7 +15,10 @@ type Listed = (Identity, PathBuf);
 /// Those with the same overlays come first, and of those the ones that run all rows. Fails if there is none.
 pub fn choose_hosts(app: &App, all: Vec<Listed>) -> anyhow::Result<Vec<Listed>> {
     let config = app.config_path(Trust::ThisFolder).as_deref().map(canonical);
-    let has_config = |host: &Identity| host.config.as_deref().map(canonical) == config;
+    let runs_project_rows = app.runs_project_rows();
+    let has_config = |host: &Identity| {
+        if runs_project_rows { host.follows_trust } else { host.config.as_deref().map(canonical) == config }
+    };
     let project = app.project().to_string_lossy();
     let is_here = |host: &Identity| host.project.as_deref() == Some(&project);
     // To name a config is to name the project that holds it, from whatever folder.
@@ -30,7 +33,12 @@ pub fn choose_hosts(app: &App, all: Vec<Listed>) -> anyhow::Result<Vec<Listed>> 
         (hosts, others) = others.into_iter().partition(|(host, _)| has_config(host) && holds_named_config(host));
     }
     if hosts.is_empty() {
-        return Err(no_host(config.as_deref(), &project, &others));
+        let wanted = if runs_project_rows {
+            format!("your rows and those of the trusted project {project}")
+        } else {
+            describe(config.as_deref(), Some(&project))
+        };
+        return Err(no_host(&wanted, &others));
     }
     let overlays = |patches: &[PathBuf]| patches.iter().map(|path| canonical(path)).collect::<Vec<_>>();
     let own_overlays = overlays(&app.sources.patches);
@@ -38,8 +46,7 @@ pub fn choose_hosts(app: &App, all: Vec<Listed>) -> anyhow::Result<Vec<Listed>> 
     Ok(hosts)
 }
 
-fn no_host(config: Option<&Path>, project: &str, others: &[Listed]) -> anyhow::Error {
-    let wanted = describe(config, Some(project));
+fn no_host(wanted: &str, others: &[Listed]) -> anyhow::Error {
     let others = others.iter().map(|(host, _)| describe(host.config.as_deref(), host.project.as_deref()));
     let others = Vec::from_iter(others.collect::<BTreeSet<_>>()).join(", ");
     if others.is_empty() {

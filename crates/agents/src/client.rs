@@ -47,6 +47,16 @@ pub trait Client: Sync {
         entries_under(document, "mcpServers", notes)
     }
 
+    /// If the file has sections for projects beside the user's own servers: the same file without those sections.
+    fn without_projects(&self, _document: &Value) -> Option<Value> {
+        None
+    }
+
+    /// Whether it tells servers its roots.
+    fn sends_roots(&self) -> bool {
+        false
+    }
+
     /// What a `$` reference in an entry means; `None` if this client leaves it as text.
     fn resolve(&self, _reference: Reference, _scope: &Scope, _notes: &mut Vec<String>) -> Option<Piece> {
         None

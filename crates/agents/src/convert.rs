@@ -6,7 +6,7 @@ use cordis_config::read_text;
 use cordis_os::Environment;
 use serde_json::Value;
 
-use crate::client::Client;
+use crate::client::{Client, Evidence};
 use crate::clients::CLIENTS;
 use crate::entry;
 use crate::error::{FileError, MAX_ENTRIES, ServerError};
@@ -22,6 +22,8 @@ pub struct Import {
     pub client: &'static dyn Client,
     /// The servers that can become rows.
     pub servers: Vec<Server>,
+    /// The user's servers that are not among those, because their project's section replaces them or turns them off.
+    pub replaced_in_project: Vec<Server>,
     /// The name of each server that cannot, and why.
     pub refused: Vec<(String, ServerError)>,
     /// What the user should know about the file as a whole.
@@ -54,20 +56,46 @@ pub fn convert(text: &str, client: Option<&'static dyn Client>, origin: &Origin)
     let lower_case_file = PathBuf::from(origin.file.as_os_str().to_ascii_lowercase());
     let syntax = client.map_or_else(|| Syntax::of(&lower_case_file, text), Client::syntax);
     let document = syntax.parse(text)?;
+    let is_named = client.is_some();
     let client = client.unwrap_or_else(|| recognize(syntax, &lower_case_file, &document));
-    let file_project = origin.project.map(PathBuf::from).or_else(|| client.project_of(origin, &document));
+    // Roots can widen what a server may touch, so they are not given on a mere guess of whose file this is.
+    let is_guessed = !is_named && client.recognize(&lower_case_file, &document) == Some(Evidence::Fallback);
+    let roots = client.sends_roots() && !is_guessed;
 
-    let mut import = Import { client, servers: Vec::new(), refused: Vec::new(), notes: Vec::new() };
-    let entries = client.entries(&document, origin, &mut import.notes)?;
+    let Some(users_part) = client.without_projects(&document) else {
+        let project = origin.project.map(PathBuf::from).or_else(|| client.project_of(origin, &document));
+        return read_servers(client, &document, origin, project.as_deref(), roots);
+    };
+    // In a file with sections, a named project chooses the section. The other servers stay the user's.
+    let mut import = read_servers(client, &document, origin, None, roots)?;
+    let is_listed = |name: &str| import.servers.iter().any(|server| server.name == name && server.project.is_none());
+    let users = read_servers(client, &users_part, origin, None, roots)?.servers;
+    import.replaced_in_project = users.into_iter().filter(|server| !is_listed(&server.name)).collect();
+    Ok(import)
+}
+
+/// `file_project` is the project that the whole file belongs to.
+fn read_servers(
+    client: &'static dyn Client,
+    document: &Value,
+    origin: &Origin,
+    file_project: Option<&Path>,
+    roots: bool,
+) -> Result<Import, FileError> {
+    let mut import =
+        Import { client, servers: Vec::new(), replaced_in_project: Vec::new(), refused: Vec::new(), notes: Vec::new() };
+    let entries = client.entries(document, origin, &mut import.notes)?;
     if entries.len() > MAX_ENTRIES {
         return Err(FileError::TooManyServers);
     }
     let valid_names = distinct_names(entries.iter().map(|entry| &entry.name));
     for (entry, valid_name) in entries.into_iter().zip(valid_names) {
-        let project = entry.project.as_deref().or(file_project.as_deref());
-        let scope = Scope { server_name: &valid_name, origin, project, document: &document };
+        let project = entry.project.as_deref().or(file_project);
+        let scope = Scope { server_name: &valid_name, origin, project, document };
         match entry::read(entry.fields, client, &scope) {
             Ok(mut server) => {
+                server.roots = roots;
+                server.project = project.map(Into::into);
                 if entry.is_turned_off {
                     server.disabled = true;
                     server.notes.push(format!("disabled, as {} has it turned off here", client.name()));

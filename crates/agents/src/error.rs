@@ -6,7 +6,7 @@ use std::io;
 use std::num::ParseIntError;
 use std::path::PathBuf;
 
-use cordis_config::ConfigError;
+use cordis_config::{ConfigError, TrustError};
 
 /// The limit on the servers of a file, and on the variables or headers of a server.
 pub const MAX_ENTRIES: usize = 1000;
@@ -66,6 +66,8 @@ pub enum WriteError {
     Io(#[from] io::Error),
     #[error(transparent)]
     Config(#[from] ConfigError),
+    #[error(transparent)]
+    Trust(#[from] TrustError),
     #[error("it is not a regular file")]
     NotAFile,
     #[error("it is read-only")]

@@ -4,6 +4,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use cordis_config::{decode_text, read_bytes};
 use cordis_os::files::{copy_access, is_private};
 use cordis_os::folders::create_private;
 use tempfile::{Builder, NamedTempFile};
@@ -39,8 +40,9 @@ impl LockedFile {
             Ok(metadata) if !metadata.is_file() => Err(WriteError::NotAFile),
             Ok(metadata) if metadata.permissions().readonly() => Err(WriteError::ReadOnly),
             Ok(metadata) => {
-                let text = cordis_config::read_text(&path)?;
-                let original = Some(Original { bytes: fs::read(&path)?, metadata });
+                let bytes = read_bytes(&path)?;
+                let text = decode_text(&bytes)?;
+                let original = Some(Original { bytes, metadata });
                 Ok(Self { path, folder, original, text })
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
@@ -55,19 +57,28 @@ impl LockedFile {
         self.original.as_ref().is_none_or(|original| is_private(&original.metadata))
     }
 
-    /// Keeps the file's mode, owner and encoding.
-    pub fn replace(self, text: &str) -> Result<(), WriteError> {
+    /// The bytes that `text` was decoded from; `None` if the file does not exist.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        self.original.as_ref().map(|original| &original.bytes[..])
+    }
+
+    /// A new text in the file's encoding.
+    pub fn encode(&self, text: &str) -> Vec<u8> {
+        encode_like(self.bytes().unwrap_or_default(), text)
+    }
+
+    /// Keeps the file's mode and owner.
+    pub fn replace(&self, bytes: &[u8]) -> Result<(), WriteError> {
         // The lock makes a fixed name safe, so the drafts of killed writers do not pile up.
         let name = format!(".{}.new", self.path.file_name().unwrap_or_default().display());
         let _ = fs::remove_file(self.path.with_file_name(&name));
         let mut draft = Builder::new().prefix(&name).rand_bytes(0).tempfile_in(folder_of(&self.path))?;
-        let old_bytes = self.original.as_ref().map(|original| &original.bytes[..]);
-        draft.as_file_mut().write_all(&encode_like(old_bytes.unwrap_or_default(), text))?;
+        draft.as_file_mut().write_all(bytes)?;
         if let Some(original) = &self.original {
             copy_access(&original.metadata, draft.as_file())?;
         }
         draft.as_file().sync_all()?;
-        if fs::read(&self.path).ok().as_deref() != old_bytes {
+        if fs::read(&self.path).ok().as_deref() != self.bytes() {
             return Err(WriteError::ChangedMeanwhile);
         }
         draft.persist(&self.path).map_err(io::Error::from)?;

@@ -32,4 +32,4 @@ pub use crate::references::with_variables;
 pub use crate::secrets::{has_secret, replace_secrets};
 pub use crate::server::{OAuth, Server, Transport};
 pub use crate::template::{Piece, Template};
-pub use crate::write::{Written, append_servers};
+pub use crate::write::{Readers, Written, append_servers};

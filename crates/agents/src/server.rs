@@ -1,6 +1,7 @@
 //! A server on its way to becoming a row.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use cordis_config::{Member, Node, Value};
 
@@ -69,6 +70,9 @@ pub struct Server {
     /// Names, not globs.
     pub include_tools: Option<Vec<String>>,
     pub exclude_tools: Vec<String>,
+    pub roots: bool,
+    /// The folder for which its client has it; `None` for a server of the user's.
+    pub project: Option<PathBuf>,
     /// What the user should know about the conversion.
     pub notes: Vec<String>,
 }
@@ -151,6 +155,7 @@ impl Server {
             ("cwd", self.cwd.as_ref().map(Template::to_value)),
             ("headers", pairs(&self.headers)),
             ("oauth", oauth),
+            ("roots", self.roots.then(|| plain(&true))),
             ("toolCallTimeoutMs", self.call_timeout_ms.map(|millis| plain(&millis))),
             ("startupTimeoutMs", self.startup_timeout_ms.map(|millis| plain(&millis))),
             ("failOnStartupError", self.required.then(|| plain(&true))),

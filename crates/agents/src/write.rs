@@ -1,9 +1,9 @@
-//! Adds servers to the user's config.
+//! Adds servers to a config.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use cordis_config::{ConfigError, Member, Node, Value, append_rows, is_json, parse, to_yaml};
+use cordis_config::{ConfigError, Edit, Member, Node, TrustStore, Value, append_rows, is_json, to_yaml};
 use cordis_os::Environment;
 use tempfile::NamedTempFile;
 
@@ -25,19 +25,31 @@ pub struct Written {
     pub holds_new_secrets: bool,
 }
 
+/// Who is meant to read a config.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Readers {
+    /// Those whom its mode allows.
+    ByMode,
+    /// All who work on its project, whatever its mode: it may be committed.
+    Project,
+}
+
 /// Appends a row for each server whose name `config` does not have yet. Blocks while another writer has the file.
 ///
-/// `dump` gives the config's composed rows as YAML. It is called while the file is locked.
+/// `composed` gives the config's rows with its includes. It is called while the file is locked. A project that the file
+/// belongs to stays trusted if it was.
 pub fn append_servers(
     config: &Path,
+    readers: Readers,
     servers: Vec<Server>,
     environment: &Environment,
-    dump: impl FnOnce() -> Result<String, ConfigError>,
+    composed: impl FnOnce() -> Result<Node, ConfigError>,
 ) -> Result<Written, WriteError> {
     let config = &environment.folder().join(config);
     let file = LockedFile::open(config)?;
     let mut existing = ExistingRows::default();
-    existing.add(&parse(&dump()?, config)?);
+    existing.add(&composed()?);
+    let may_hold_secrets = readers == Readers::ByMode && file.is_private();
 
     let mut written = Written::default();
     let mut rows = Vec::new();
@@ -54,11 +66,12 @@ pub fn append_servers(
         let row = server.to_row(&existing.take_free_id(&server.name));
         let holds_secret = has_secret(&mut server);
         // JSON has no way to write an expression.
-        if (holds_secret && !file.is_private()) || (is_json(config) && has_expression(&row)) {
-            let private = write_private_row(&server.name, row, environment)?;
+        if (holds_secret && !may_hold_secrets) || (is_json(config) && has_expression(&row)) {
+            let text = to_yaml(&Value::List(vec![row]).into());
+            let private = write_private_row(&server.name, &text, environment)?;
             rows.push(include(existing.take_free_id(&format!("{}-private", server.name)), private.path()));
             written.private_rows.push((server.name.clone(), private.path().into()));
-            private_files.push(private);
+            private_files.push((private, text));
         } else {
             written.holds_new_secrets |= holds_secret;
             rows.push(row);
@@ -66,20 +79,24 @@ pub fn append_servers(
         written.added.push(server);
     }
     if !rows.is_empty() {
-        let text = append_rows(&file.text, config, &rows)?;
-        file.replace(&text)?;
+        let after = file.encode(&append_rows(&file.text, config, &rows)?);
+        let new_files = private_files.iter().map(|(private, text)| (private.path(), text.as_bytes())).collect();
+        let edit = Edit { file: config, before: file.bytes(), after: &after, new_files };
+        match TrustStore::of(environment) {
+            Some(store) => store.keep_across(&edit, || file.replace(&after))?,
+            None => file.replace(&after)?,
+        }
         // Until the config refers to them, a failure removes the private files again.
-        for private in &mut private_files {
+        for (private, _) in &mut private_files {
             private.disable_cleanup(true);
         }
     }
     Ok(written)
 }
 
-fn write_private_row(name: &str, row: Node, environment: &Environment) -> Result<NamedTempFile, WriteError> {
+fn write_private_row(name: &str, text: &str, environment: &Environment) -> Result<NamedTempFile, WriteError> {
     let folder = environment.config_folder().ok_or(WriteError::NoHome)?;
-    let text = to_yaml(&Value::List(vec![row]).into());
-    private_file(&folder.join("private"), name, &text).map_err(|cause| WriteError::PrivateRow { folder, cause })
+    private_file(&folder.join("private"), name, text).map_err(|cause| WriteError::PrivateRow { folder, cause })
 }
 
 /// A row that includes `path`. With `initial`, the config still loads for others who share it and lack the file.
@@ -96,14 +113,14 @@ fn has_expression(node: &Node) -> bool {
         || node.items().iter().chain(node.members().iter().map(|member| &member.node)).any(has_expression)
 }
 
-/// Whether two configs are plainly of different servers. What a dump has masked may be anything.
-fn differ(dumped: &Node, new: &Node) -> bool {
+/// Whether two configs are plainly of different servers.
+fn differ(known: &Node, new: &Node) -> bool {
     ["command", "args", "url", "cwd"].into_iter().any(|field| {
-        let [dumped, new] = [dumped, new].map(|config| {
+        let [known, new] = [known, new].map(|config| {
             let nodes = config.get(field).into_iter().flat_map(|node| node.items().iter().chain([node]));
             nodes.filter_map(Node::text).collect::<Vec<_>>()
         });
-        dumped != new && !dumped.iter().any(|text| text.contains(cordis_secrets::credentials::MASK))
+        known != new
     })
 }
 

@@ -10,6 +10,7 @@ use crate::location::Location;
 use crate::node::{Member, Node, Value};
 use crate::patch::Patch;
 use crate::sources::Sources;
+use crate::trust::Snapshot;
 
 const MAX_NESTING: usize = 32;
 const MAX_ROWS: usize = 100_000;
@@ -31,6 +32,8 @@ pub struct Spec {
     pub inject: Vec<String>,
     /// What is wrong with the fields that every row has. A disabled row has no fault.
     pub fault: Option<ConfigError>,
+    /// Whether it is one of the project's own rows. An id is unique among those, and among the others.
+    pub is_from_project: bool,
 }
 
 /// What rows inherit from the groups and includes around them.
@@ -41,6 +44,7 @@ struct Scope {
     inject: Vec<String>,
     /// The files being read, to find cycles.
     files: Vec<PathBuf>,
+    is_from_project: bool,
 }
 
 /// Composes the rows of one load.
@@ -53,15 +57,26 @@ pub struct Composer<'a> {
     /// Every id of the files read so far.
     ids: HashMap<String, Location>,
     specs: Vec<Spec>,
+    /// Rows that were read only to record their files. They count towards the limit on rows.
+    unlisted_rows: usize,
 }
 
 impl<'a> Composer<'a> {
     /// `synonyms` has the names of each bundled plugin, any of which a patch may use for its rows.
     pub fn new(sources: &'a mut Sources, evaluator: &'a mut Evaluator, synonyms: &'a [&'a [String]]) -> Self {
-        Self { sources, evaluator, synonyms, patches: Vec::new(), ids: HashMap::new(), specs: Vec::new() }
+        Self {
+            sources,
+            evaluator,
+            synonyms,
+            patches: Vec::new(),
+            ids: HashMap::new(),
+            specs: Vec::new(),
+            unlisted_rows: 0,
+        }
     }
 
-    /// Fails for a fault of a file. Faults of rows are in their specs.
+    /// The rows of `config`, and then those of the project that the sources have, if any. Fails for a fault of a file.
+    /// Faults of rows are in their specs.
     pub fn compose(mut self, config: Option<&Path>, overlays: &[PathBuf]) -> Result<Vec<Spec>, ConfigError> {
         let rows = match config {
             Some(path) => self.sources.read_list(path, None)?,
@@ -74,6 +89,11 @@ impl<'a> Composer<'a> {
         }
         let files = config.and_then(|path| self.sources.absolute(path).canonicalize().ok()).into_iter().collect();
         self.mount(rows, &Scope { files, ..Scope::default() })?;
+        if let Some(rows) = self.sources.read_project() {
+            self.ids.clear();
+            self.patches.iter_mut().for_each(Patch::extend_to_project);
+            self.mount(rows?, &Scope { is_from_project: true, ..Scope::default() })?;
+        }
         self.sources.forget_unused_files();
         warn_of_misses(self.patches);
         Ok(self.specs)
@@ -121,7 +141,7 @@ impl<'a> Composer<'a> {
     fn add_all(&mut self, rows: Vec<Node>, scope: &Scope) -> Result<(), ConfigError> {
         let mut unnamed_groups = 0;
         for row in rows {
-            if scope.ancestors.len() > MAX_NESTING || self.specs.len() >= MAX_ROWS {
+            if scope.ancestors.len() > MAX_NESTING || self.specs.len() + self.unlisted_rows >= MAX_ROWS {
                 let limits = format!(
                     "a config has at most {MAX_ROWS} rows, in at most {MAX_NESTING} levels of groups and includes"
                 );
@@ -141,10 +161,14 @@ impl<'a> Composer<'a> {
         let mut scope = outer.clone();
         let mut fault = self.read_row(&mut entry, &mut scope).err().filter(|_| !scope.disabled);
         let mut included = None;
-        if entry.is_include() && !scope.disabled && fault.is_none() {
+        let is_off = scope.disabled || fault.is_some();
+        self.note_library(&entry, is_off);
+        if entry.is_include() && is_off {
+            self.record_unused_include(&entry, &scope);
+        } else if entry.is_include() {
             match self.include_path(&entry) {
-                Ok(path) => {
-                    included = Some(self.read_include(&entry, &path, &mut scope)?);
+                Ok((path, written_at)) => {
+                    included = Some(self.read_include(&entry, &path, &written_at, &mut scope)?);
                     set_field(&mut entry.node, Member::new("name", Value::Text("cordis:group".into())));
                     set_field(&mut entry.node, Member::new("group", Value::Plain("true".into())));
                     set_field(&mut entry.node, Member::new("config", Value::Null));
@@ -161,6 +185,7 @@ impl<'a> Composer<'a> {
             disabled: scope.disabled,
             inject: scope.inject.clone(),
             fault,
+            is_from_project: scope.is_from_project,
         };
         scope.ancestors.push(handle);
         // The rows of a faulty group do not start, but a dump still shows them.
@@ -170,6 +195,39 @@ impl<'a> Composer<'a> {
             Some(rows) => self.mount(rows, &scope),
             None => self.add_all(children.unwrap_or_default(), &scope),
         }
+    }
+
+    /// Has the project's snapshot record, or check, the plugin library that one of its rows names.
+    fn note_library(&mut self, entry: &Entry, is_off: bool) {
+        if (!is_off || self.is_recording())
+            && let Some((path, name)) = entry.library_path().zip(entry.node.get("name"))
+        {
+            // A library that cannot be read is a fault of its row, which is found when it is loaded.
+            let _ = self.sources.project_bytes(&path, &name.at);
+        }
+    }
+
+    /// An include that is off here may be on in an agent's environment, so a project is trusted with its files too.
+    fn record_unused_include(&mut self, entry: &Entry, scope: &Scope) {
+        if !self.is_recording() {
+            return;
+        }
+        let mut scope = Scope { disabled: true, ..scope.clone() };
+        scope.ancestors.push(String::new());
+        let listed_rows = self.specs.len();
+        let ids = self.ids.clone();
+        // What is off is not checked, so its faults do not count.
+        if let Ok((path, written_at)) = self.include_path(entry)
+            && let Ok(rows) = self.read_include(entry, &path, &written_at, &mut scope)
+        {
+            let _ = self.mount(rows, &scope);
+        }
+        self.unlisted_rows += self.specs.drain(listed_rows..).len();
+        self.ids = ids;
+    }
+
+    fn is_recording(&self) -> bool {
+        self.sources.project().is_some_and(Snapshot::is_recording)
     }
 
     /// Checks a row, and adds its `disabled` and `inject` to `scope`.
@@ -192,7 +250,8 @@ impl<'a> Composer<'a> {
         outcome.map_err(|error| entry.fault("disabled", &error).temporary_if(error.is_temporary()))
     }
 
-    fn include_path(&mut self, entry: &Entry) -> Result<PathBuf, ConfigError> {
+    /// The file that an include names, and where that name is written.
+    fn include_path(&mut self, entry: &Entry) -> Result<(PathBuf, Location), ConfigError> {
         let config = entry.node.get("config");
         if let Some(unknown) =
             config.into_iter().flat_map(Node::members).find(|field| !INCLUDE_FIELDS.contains(&field.key.as_str()))
@@ -212,10 +271,16 @@ impl<'a> Composer<'a> {
             _ => path.text().map(String::from),
         };
         let text = text.ok_or_else(|| ConfigError::new(&path.at, "config.path: must be text"))?;
-        Ok(path.at.resolve(&text))
+        Ok((path.at.resolve(&text), path.at.clone()))
     }
 
-    fn read_include(&mut self, entry: &Entry, path: &Path, scope: &mut Scope) -> Result<Vec<Node>, ConfigError> {
+    fn read_include(
+        &mut self,
+        entry: &Entry,
+        path: &Path,
+        written_at: &Location,
+        scope: &mut Scope,
+    ) -> Result<Vec<Node>, ConfigError> {
         let list = |key| match entry.node.get("config").and_then(|config| config.get(key)) {
             None => Ok(None),
             Some(Node { value: Value::List(items), .. }) => Ok(Some(items.clone())),
@@ -230,10 +295,7 @@ impl<'a> Composer<'a> {
             }
             scope.files.push(file);
         }
-        let mut rows = match list("initial")? {
-            Some(initial) => self.sources.read_list_or(path, &entry.node.at, initial)?,
-            None => self.sources.read_list(path, Some(&entry.node.at))?,
-        };
+        let mut rows = self.sources.read_include(path, written_at, &entry.node.at, list("initial")?)?;
         let mut patches = list("patches")?.into_iter().flatten().map(Patch::new).collect::<Result<Vec<_>, _>>()?;
         patches.iter_mut().for_each(|patch| patch.apply(&mut rows, self.synonyms));
         warn_of_misses(patches);

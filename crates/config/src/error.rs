@@ -1,4 +1,5 @@
 use std::fmt;
+use std::path::Path;
 
 use cordis_secrets::text::{printable, safe_line};
 
@@ -21,6 +22,12 @@ impl ConfigError {
     /// A fault of the whole config. Known secrets in `message` are masked.
     pub fn new(at: &Location, message: impl fmt::Display) -> Self {
         Self { at: at.clone(), row: None, message: safe_line(&message.to_string()), is_temporary: false }
+    }
+
+    /// The fault of a file that held rows at an earlier load, and is now zero bytes long.
+    pub fn emptied(file: &Path) -> Self {
+        let message = "the file has become empty, as if it were still being written; for no rows, write []";
+        Self::new(&Location::of_file(file), message)
     }
 
     /// The same fault, as one of only this row.

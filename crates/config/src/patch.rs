@@ -15,6 +15,8 @@ enum State {
     /// Why it has had no effect so far.
     Missed(String),
     Applied,
+    /// It has been applied to the user's rows, and may be applied once more to the project's.
+    AppliedToUser,
 }
 
 impl Patch {
@@ -50,7 +52,18 @@ impl Patch {
                     .ok_or(format!("row {id} is not a group")),
             },
         };
-        self.state = outcome.map_or_else(State::Missed, |()| State::Applied);
+        match outcome {
+            Ok(()) => self.state = State::Applied,
+            Err(_) if matches!(self.state, State::AppliedToUser) => {}
+            Err(why) => self.state = State::Missed(why),
+        }
+    }
+
+    /// Lets an entry that names a row also reach the project's row of that id, which may replace the user's.
+    pub(crate) fn extend_to_project(&mut self) {
+        if matches!(self.state, State::Applied) && self.entry.get("id").is_some() {
+            self.state = State::AppliedToUser;
+        }
     }
 
     fn overwrite(&self, row: &mut Node, id: &str, synonyms: &[&[String]]) -> Result<(), String> {

@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cordis_os::is_resource_shortage;
 
 use crate::error::ConfigError;
-use crate::file::{read_text, rows_of};
+use crate::file::{decode_text, read_text, rows_of};
 use crate::location::Location;
 use crate::node::Node;
 use crate::stamps::{Stamp, Stamps};
+use crate::trust::Snapshot;
 use crate::yaml::parse;
 
 /// Reads the files of one config, load after load. It takes paths as they were named, and shows them so in messages.
@@ -24,6 +26,8 @@ pub struct Sources {
     /// By absolute path.
     histories: BTreeMap<PathBuf, History>,
     vanishing_grace: Duration,
+    /// The files of the project that adds its rows to this load.
+    project: Option<Snapshot>,
 }
 
 /// What earlier loads have found at a path.
@@ -49,6 +53,37 @@ impl Sources {
     pub fn begin_load(&mut self, folder: &Path) {
         self.folder = folder.into();
         self.seen = Stamps::default();
+        self.project = None;
+    }
+
+    /// Adds a project's rows to this load. Its config, and every file that its files name, come from `snapshot` only.
+    pub fn add_project(&mut self, snapshot: Snapshot) {
+        self.project = Some(snapshot);
+    }
+
+    /// The project of this load, if it has one.
+    pub fn project(&self) -> Option<&Snapshot> {
+        self.project.as_ref()
+    }
+
+    /// Takes the project out of this load, which frees its bytes.
+    pub fn take_project(&mut self) -> Option<Snapshot> {
+        self.project.take()
+    }
+
+    /// The bytes of a file whose path is written in one of the project's files. `None` if it is written elsewhere.
+    pub fn project_bytes(&mut self, path: &Path, written_at: &Location) -> Option<io::Result<Arc<[u8]>>> {
+        let (file, naming_file) = (self.absolute(path), self.absolute(&written_at.file));
+        let project = self.project.as_mut().filter(|project| project.has(&naming_file))?;
+        self.seen.add(file.clone());
+        Some(project.get(&file))
+    }
+
+    /// The rows in the project's own config; `None` if this load has no project.
+    pub(crate) fn read_project(&mut self) -> Option<Result<Vec<Node>, ConfigError>> {
+        let project = self.project.as_mut()?;
+        let config = project.config();
+        Some(list_in(project.get(&config), &config, None))
     }
 
     /// From now on, an included file that has vanished is a temporary fault for this long, and only then gives way to
@@ -94,30 +129,35 @@ impl Sources {
         self.note(path);
         let file = self.absolute(path);
         let history = self.histories.entry(file.clone()).or_default();
-        let text = history.read(&file).map_err(|error| {
-            let fault = match named_at {
-                Some(at) => ConfigError::new(at, format!("cannot read {}: {error}", path.display())),
-                None => ConfigError::new(&Location::of_file(path), format!("cannot read the file: {error}")),
-            };
-            fault.temporary_if(is_resource_shortage(&error))
-        })?;
+        let text = history.read(&file).map_err(|error| unreadable(path, named_at, &error))?;
         history.presence = Presence::Present;
         // `generate > file` empties the file first. Taking that for an edit would lift an overlay's restrictions.
         if text.is_empty() && history.had_content {
-            let message = "the file has become empty, as if it were still being written; for no rows, write []";
-            return Err(ConfigError::new(&Location::of_file(path), message));
+            return Err(ConfigError::emptied(path));
         }
         history.had_content |= !text.is_empty();
         rows_of(parse(&text, path)?)
     }
 
-    /// Like [`read_list`](Self::read_list), but gives `initial` while the file is missing.
-    pub(crate) fn read_list_or(
+    /// The list in an included file, or `initial` while that is missing. `path` is written at `written_at`, in the row
+    /// at `named_at` or in a patch for it.
+    pub(crate) fn read_include(
         &mut self,
         path: &Path,
+        written_at: &Location,
         named_at: &Location,
-        initial: Vec<Node>,
+        initial: Option<Vec<Node>>,
     ) -> Result<Vec<Node>, ConfigError> {
+        match (self.project_bytes(path, written_at), initial) {
+            (Some(Err(error)), Some(initial)) if error.kind() == io::ErrorKind::NotFound => Ok(initial),
+            (Some(bytes), _) => list_in(bytes, path, Some(named_at)),
+            (None, Some(initial)) => self.read_list_or(path, named_at, initial),
+            (None, None) => self.read_list(path, Some(named_at)),
+        }
+    }
+
+    /// Like [`read_list`](Self::read_list), but gives `initial` while the file is missing.
+    fn read_list_or(&mut self, path: &Path, named_at: &Location, initial: Vec<Node>) -> Result<Vec<Node>, ConfigError> {
         self.note(path);
         if !self.is_missing(path) {
             return self.read_list(path, Some(named_at));
@@ -149,6 +189,20 @@ impl History {
         }
         Ok(text)
     }
+}
+
+/// The list in a file of a project.
+fn list_in(bytes: io::Result<Arc<[u8]>>, path: &Path, named_at: Option<&Location>) -> Result<Vec<Node>, ConfigError> {
+    let text = bytes.and_then(|bytes| decode_text(&bytes)).map_err(|error| unreadable(path, named_at, &error))?;
+    rows_of(parse(&text, path)?)
+}
+
+fn unreadable(path: &Path, named_at: Option<&Location>, error: &io::Error) -> ConfigError {
+    let fault = match named_at {
+        Some(at) => ConfigError::new(at, format!("cannot read {}: {error}", path.display())),
+        None => ConfigError::new(&Location::of_file(path), format!("cannot read the file: {error}")),
+    };
+    fault.temporary_if(is_resource_shortage(error))
 }
 
 fn is_stream(path: &Path) -> bool {

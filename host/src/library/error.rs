@@ -24,7 +24,7 @@ pub(crate) enum LoadError {
 }
 
 impl LoadError {
-    pub(super) fn of_reading(error: io::Error) -> Self {
+    pub(crate) fn of_reading(error: io::Error) -> Self {
         if is_resource_shortage(&error) { Self::Shortage(error.to_string()) } else { Self::Read(error.to_string()) }
     }
 

@@ -74,6 +74,10 @@ impl Library {
         outcome
     }
 
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, LoadError> {
+        Self::load_once(Identity::Digest(Sha256::digest(bytes).into()), bytes, LayoutCheck::Run)
+    }
+
     pub(crate) fn inspect(self, settings: &Settings) -> Result<Inspection, String> {
         let json = self.0.inspect()(settings.raw()).into_result()?;
         serde_json::from_str(&json).map_err(|error| error.to_string())
@@ -138,6 +142,5 @@ fn load_file(path: &Path) -> Result<Library, LoadError> {
     if !metadata.is_file() || metadata.len() > MAX_LIBRARY_BYTES {
         return Err(LoadError::NotAPlugin("it is not a regular file of at most 1 GiB".into()));
     }
-    let bytes = std::fs::read(path).map_err(LoadError::of_reading)?;
-    Library::load_once(Identity::Digest(Sha256::digest(&bytes).into()), &bytes, LayoutCheck::Run)
+    Library::from_bytes(&std::fs::read(path).map_err(LoadError::of_reading)?)
 }

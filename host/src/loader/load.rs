@@ -12,9 +12,11 @@ use foldhash::quality::FixedState;
 use host_abi::Inspection;
 
 use super::mask::{mask_as_config, mask_everywhere};
+use super::merge::{Name, merge};
+use super::project::Project;
 use super::row::{Claim, Recipe, Row};
 use super::settings::settings;
-use crate::library::{Bundled, Library, LibraryFiles, Settings};
+use crate::library::{Bundled, Library, LibraryFiles, LoadError, Settings};
 
 /// Each plugin gets this long to clean up, whatever it asks for.
 const MIN_DISPOSAL_TIMEOUT: Duration = Duration::from_secs(6);
@@ -25,6 +27,9 @@ pub(crate) struct Loader {
     pub(crate) config: Option<PathBuf>,
     /// Whether a missing config is an empty one. That ends once it has been seen: an editor may be in mid-save.
     pub(crate) optional: bool,
+    pub(crate) project: Project,
+    /// Read in place of `config` until the project has once been trusted.
+    pub(crate) config_until_trusted: Option<PathBuf>,
     pub(crate) patches: Vec<PathBuf>,
     pub(crate) bundled: Vec<Bundled>,
     /// What the last load looked at, whether it succeeded or not.
@@ -38,6 +43,8 @@ impl Default for Loader {
             environment: Environment::of_process(),
             config: None,
             optional: false,
+            project: Project::default(),
+            config_until_trusted: None,
             patches: Vec::new(),
             bundled: Vec::new(),
             sources: Sources::default(),
@@ -53,7 +60,9 @@ impl Loader {
         let specs = self.compose(&mut evaluator)?;
         // A group runs nothing, so it is listed only to show its fault.
         let listed = specs.into_iter().filter(|spec| !spec.is_group || spec.fault.is_some());
-        Ok(listed.map(|spec| self.resolve(spec, &mut evaluator)).collect())
+        let rows = listed.map(|spec| self.resolve(spec, &mut evaluator)).collect();
+        self.sources.take_project();
+        Ok(rows)
     }
 
     /// The composed rows as YAML without their secrets, and how many values in it were masked.
@@ -92,17 +101,61 @@ impl Loader {
     fn compose(&mut self, evaluator: &mut Evaluator) -> Result<Vec<Spec>, ConfigError> {
         self.sources.begin_load(self.environment.folder());
         // All are watched, even if the load ends at the first.
-        for path in self.config.iter().chain(&self.patches) {
+        for path in self.config_until_trusted.iter().chain(&self.config).take(1).chain(&self.patches) {
             self.sources.note(path);
         }
-        self.optional &= self.config.as_ref().is_some_and(|path| self.sources.is_missing(path));
-        let config = if self.optional { None } else { self.config.as_deref() };
+        if let Some(snapshot) = self.project.check(&self.environment, &mut self.sources)? {
+            self.sources.add_project(snapshot);
+            let config = self.existing_config();
+            let composed = self.compose_from(config, evaluator);
+            match self.sources.project().and_then(|snapshot| snapshot.unapproved()) {
+                Some(file) => self.project.distrust_for(file),
+                None => {
+                    self.project.confirm();
+                    // That may be the project's own file, which must not run unchecked once it has changed.
+                    self.config_until_trusted = None;
+                    return Ok(merge(composed?, |spec| self.name_of(spec, evaluator)));
+                }
+            }
+            self.sources.take_project();
+        }
+        let config = self.config_until_trusted.clone().or_else(|| self.existing_config());
+        self.compose_from(config, evaluator)
+    }
+
+    /// The config, unless it is optional and has never been there.
+    fn existing_config(&mut self) -> Option<PathBuf> {
+        let config = self.config.clone()?;
+        self.sources.note(&config);
+        self.optional &= self.sources.is_missing(&config);
+        if self.optional { None } else { Some(config) }
+    }
+
+    fn compose_from(&mut self, config: Option<PathBuf>, evaluator: &mut Evaluator) -> Result<Vec<Spec>, ConfigError> {
         let synonyms: Vec<_> = self.bundled.iter().map(|bundled| &bundled.names[..]).collect();
-        Composer::new(&mut self.sources, evaluator, &synonyms).compose(config, &self.patches)
+        Composer::new(&mut self.sources, evaluator, &synonyms).compose(config.as_deref(), &self.patches)
+    }
+
+    /// Asks the row's plugin what it is called. For a disabled row, no library is loaded by its path, and no expression
+    /// is evaluated.
+    fn name_of(&mut self, spec: &Spec, evaluator: &mut Evaluator) -> Option<Name> {
+        if spec.is_group || (spec.disabled && spec.entry.library_path().is_some()) {
+            return None;
+        }
+        let library = self.library(&spec.entry).ok()?;
+        let config = spec.entry.node.get("config");
+        let name_in = |settings: Settings| {
+            let Inspection { namespace, label, .. } = library.inspect(&settings).ok()?;
+            Some(Name { namespace: namespace?, label: label.unwrap_or_default() })
+        };
+        match name_in(settings(config, |_, _, _| None)) {
+            None if !spec.disabled => name_in(settings(config, |source, at, _| evaluator.value(source, at).ok()?)),
+            name => name,
+        }
     }
 
     fn resolve(&mut self, spec: Spec, evaluator: &mut Evaluator) -> Row {
-        let Spec { entry, ancestors, handle, disabled, inject, fault, is_group } = spec;
+        let Spec { entry, ancestors, handle, disabled, inject, fault, is_group, is_from_project } = spec;
         let mut inspection = Inspection::default();
         let recipe = (!disabled).then(|| -> Result<_, ConfigError> {
             let inspected = self.inspect(&entry, evaluator, &mut inspection);
@@ -127,6 +180,7 @@ impl Loader {
             covers: (is_group || entry.is_include()).then_some(handle),
             claim,
             essential: inspection.essential,
+            is_from_project,
             recipe: None,
         };
         row.recipe = recipe.map(|recipe| recipe.map_err(|fault| fault.in_row(row.id())));
@@ -166,8 +220,11 @@ impl Loader {
         let bundled = self.bundled.iter().find(|bundled| bundled.names.iter().any(|known| known == name));
         let loaded = if let Some(bundled) = bundled {
             bundled.load()
-        } else if let Some(path) = entry.library_path() {
-            self.files.load(&self.sources.absolute(&path), self.sources.note(&path))
+        } else if let Some((path, written)) = entry.library_path().zip(entry.node.get("name")) {
+            match self.sources.project_bytes(&path, &written.at) {
+                Some(approved) => approved.map_err(LoadError::of_reading).and_then(|bytes| Library::from_bytes(&bytes)),
+                None => self.files.load(&self.sources.absolute(&path), self.sources.note(&path)),
+            }
         } else {
             let names = self.bundled.iter().filter_map(|bundled| bundled.names.first());
             let known: String = names.map(|name| format!("{name} or ")).collect();

@@ -2,6 +2,8 @@
 
 mod load;
 mod mask;
+mod merge;
+mod project;
 pub(crate) mod row;
 mod settings;
 

@@ -34,6 +34,8 @@ pub(crate) struct Row<R = Arc<Recipe>> {
     pub(crate) claim: Option<Claim>,
     /// Whether the host fails to start if this row does.
     pub(crate) essential: bool,
+    /// Whether it may run only while its project is trusted.
+    pub(crate) is_from_project: bool,
     /// `None` for a disabled row.
     pub(crate) recipe: Option<Result<R, ConfigError>>,
 }

@@ -9,16 +9,17 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cordis_agents::{CLIENTS, Client, Discovered, Import, Server, discover, import_file, replace_secrets};
 use cordis_mcp::config::{Value, to_yaml};
 
-use self::write::{add_to_config, shell_quoted};
+use self::write::{Target, Update, add_to_config, report, shell_quoted};
 use crate::app::App;
 use crate::exit::Exit;
+use crate::sources::Trust;
 use crate::terminal::table;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// A config of Claude Desktop, Claude Code, Cursor, VS Code, Gemini CLI or Codex; - for standard input
     file: Option<PathBuf>,
-    /// Append the rows to your config instead of printing them
+    /// Append the rows to your config, or a project's servers to its cordis.yml, instead of printing them
     #[arg(long, requires = "file")]
     write: bool,
     /// The client whose rules apply [default: recognized from the file]
@@ -55,13 +56,34 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     );
     let client = import.client.name();
     let result = if options.write {
-        let update = add_to_config(app, import.servers).await?;
-        format!("Read {} as a config of {client}.\n{}", shell_quoted(&file), update.report())
+        let updates = write_servers(app, import.servers, import.replaced_in_project).await?;
+        format!("Read {} as a config of {client}.\n{}", shell_quoted(&file), report(app, &updates))
     } else {
         format!("# Imported from {client}\n{}", rows_without_secrets(import.servers))
     };
     app.finish_with(result).await?;
     Ok(if import.refused.is_empty() { Exit::Done } else { Exit::Failed })
+}
+
+/// Writes the user's servers, and then those of the project, to their own configs, unless one is named for all.
+async fn write_servers(
+    app: &App,
+    servers: Vec<Server>,
+    replaced_in_project: Vec<Server>,
+) -> anyhow::Result<Vec<Update>> {
+    let project = servers.iter().find_map(|server| server.project.clone());
+    let Some(project) = project.filter(|_| app.sources.config.is_none()) else {
+        return Ok(vec![add_to_config(app, Target::usual(app, Trust::ThisFolder)?, servers).await?]);
+    };
+    let projects_target = Target::in_project(&project)?;
+    let (projects, mut users): (Vec<_>, Vec<_>) = servers.into_iter().partition(|server| server.project.is_some());
+    users.extend(replaced_in_project);
+    let mut updates = Vec::new();
+    if !users.is_empty() {
+        updates.push(add_to_config(app, Target::usual(app, Trust::OnlyNamed)?, users).await?);
+    }
+    updates.push(add_to_config(app, projects_target, projects).await?);
+    Ok(updates)
 }
 
 fn warnings(import: &Import) -> Vec<String> {

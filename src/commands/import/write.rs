@@ -1,64 +1,136 @@
-//! Adds servers to the user's config and reports it, for `import --write` and `add`.
+//! Adds servers to a config and reports it, for `import --write` and `add`.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-use cordis_agents::{Server, Written, append_servers};
+use anyhow::{Context, ensure};
+use cordis_agents::{Readers, Server, Written, append_servers};
+use cordis_config::{Sources, Spec};
 use cordis_mcp::Focus;
+use cordis_os::folders::project_of;
 
 use crate::app::App;
-use crate::paths;
-use crate::sources::Trust;
+use crate::paths::{self, CONFIG_FILE_NAME};
+use crate::sources::{Trust, read_rows};
+
+/// The config that servers are added to.
+pub struct Target {
+    /// An absolute path.
+    pub config: PathBuf,
+    /// The root of the project, if the config was chosen as that project's own.
+    project: Option<PathBuf>,
+}
+
+impl Target {
+    /// The config that was named, else `./cordis.yml`, else the user's. With [`Trust::OnlyNamed`], never the second.
+    pub fn usual(app: &App, trust: Trust) -> anyhow::Result<Self> {
+        let config = app.config_path(trust).context("there is no home folder; name a config with --config")?;
+        let config = std::path::absolute(config)?;
+        let is_projects = app.runs_project_rows() && config == app.project().join(CONFIG_FILE_NAME);
+        Ok(Self { config, project: is_projects.then(|| app.project().into()) })
+    }
+
+    /// The `cordis.yml` of the project that holds `folder`.
+    pub fn in_project(folder: &Path) -> anyhow::Result<Self> {
+        ensure!(folder.is_dir(), "the project {} is not there; name a config with --config", folder.display());
+        let project = project_of(&folder.canonicalize()?).to_owned();
+        let config = project.join(CONFIG_FILE_NAME);
+        Ok(Self { project: (!paths::is_user_config(&config)).then_some(project), config })
+    }
+
+    /// A file at the root of a Git work tree is likely to be committed, however it was chosen.
+    fn readers(&self) -> Readers {
+        let is_at_git_root = self.config.ends_with(CONFIG_FILE_NAME) && self.config.with_file_name(".git").exists();
+        let is_projects = self.project.is_some() || (is_at_git_root && !paths::is_user_config(&self.config));
+        if is_projects { Readers::Project } else { Readers::ByMode }
+    }
+}
 
 pub struct Update {
-    pub config: PathBuf,
+    pub target: Target,
     pub written: Written,
 }
 
-pub async fn add_to_config(app: &App, servers: Vec<Server>) -> anyhow::Result<Update> {
-    let config = app.config_path(Trust::ThisFolder).context("there is no home folder; name a config with --config")?;
-    let config = std::path::absolute(config)?;
+pub async fn add_to_config(app: &App, target: Target, servers: Vec<Server>) -> anyhow::Result<Update> {
+    let is_new = !target.config.exists();
     let environment = app.environment.clone();
     let append = move || {
-        let dump = || Ok(cordis_mcp::builder().config_if_present(&config).dump()?.yaml);
-        let written = append_servers(&config, servers, &environment, dump)
+        let config = &target.config;
+        let composed = || {
+            let mut files = Sources::default();
+            files.begin_load(environment.folder());
+            let existing = Some(config.as_path()).filter(|config| !files.is_missing(config));
+            read_rows(existing, &mut files, &environment).map(Spec::nest)
+        };
+        let written = append_servers(config, target.readers(), servers, &environment, composed)
             .with_context(|| format!("nothing was added to {}", config.display()))?;
-        anyhow::Ok(Update { config, written })
+        anyhow::Ok(Update { target, written })
     };
     // This runs on a thread, so that Ctrl-C ends the wait for another writer.
     let update = tokio::task::spawn_blocking(append).await??;
     if !update.written.added.is_empty() {
-        // Loading the config logs what keeps a row from starting, such as an unset variable, while the user is there.
-        if let Err(error) = app.start(app.builder(Trust::ThisFolder).focus(Focus::Nothing)) {
-            tracing::error!("{error}");
-        }
+        log_faults(app, &update.target, is_new);
     }
     Ok(update)
 }
 
-impl Update {
-    pub fn report(&self) -> String {
-        let Written { added, skipped, private_rows, holds_new_secrets } = &self.written;
-        let config = shell_quoted(&self.config);
-        let mut out = String::new();
-        if !skipped.is_empty() {
-            out += &format!("Skipped {}: {config} has servers of those names.\n", skipped.join(", "));
-        }
-        if !added.is_empty() {
-            let label = |server: &Server| server.name.clone() + if server.disabled { " (disabled)" } else { "" };
-            out += &format!("Added {} to {config}.\n", added.iter().map(label).collect::<Vec<_>>().join(", "));
-        }
-        if *holds_new_secrets {
-            out += "That file now holds secrets. Only you can read it; keep it out of version control.\n";
-        }
-        for (name, file) in private_rows {
-            out += &format!("The row of {name} is included from {}, which only you can read.\n", shell_quoted(file));
-        }
-        // `serve` never takes a config from the current folder unless it is named.
-        let is_default = paths::user_config().is_some_and(|default| default == self.config);
-        let command = if is_default { "cordis-mcp".into() } else { format!("cordis-mcp --config {config}") };
-        out + &format!("Check the servers:    {command} status\nHave your agent run:  {command} serve\n")
+/// Loads the config, which logs what keeps a row from starting, such as an unset variable, while the user is there.
+fn log_faults(app: &App, target: &Target, is_new: bool) {
+    let builder = cordis_mcp::builder().environment(app.environment.clone());
+    let builder = match &target.project {
+        Some(project) if app.is_trusted(project) => builder.project(project),
+        // Loading runs the plugin libraries that a config names, and this one may be a stranger's.
+        Some(_) if !is_new => return,
+        _ => builder.config(&target.config),
+    };
+    if let Err(error) = app.start(builder.focus(Focus::Nothing)) {
+        tracing::error!("{error}");
     }
+}
+
+/// What was written, and then what to do next. That is told for the last update.
+pub fn report(app: &App, updates: &[Update]) -> String {
+    let next_steps = updates.last().map(|update| next_steps(app, &update.target));
+    updates.iter().map(describe).chain(next_steps).collect()
+}
+
+fn describe(update: &Update) -> String {
+    let Written { added, skipped, private_rows, holds_new_secrets } = &update.written;
+    let config = shell_quoted(&update.target.config);
+    let mut out = String::new();
+    if !skipped.is_empty() {
+        out += &format!("Skipped {}: {config} has servers of those names.\n", skipped.join(", "));
+    }
+    if !added.is_empty() {
+        let label = |server: &Server| server.name.clone() + if server.disabled { " (disabled)" } else { "" };
+        out += &format!("Added {} to {config}.\n", added.iter().map(label).collect::<Vec<_>>().join(", "));
+    }
+    if *holds_new_secrets {
+        out += "That file now holds secrets. Only you can read it; keep it out of version control.\n";
+    }
+    for (name, file) in private_rows {
+        out += &format!("The row of {name} is included from {}, which only you can read.\n", shell_quoted(file));
+    }
+    out
+}
+
+fn next_steps(app: &App, target: &Target) -> String {
+    let mut out = String::new();
+    let mut command = String::from("cordis-mcp");
+    match &target.project {
+        Some(project) if app.is_trusted(project) => {
+            out += &format!("The project is still trusted. In {}:\n", shell_quoted(project));
+        }
+        Some(project) => {
+            let project = shell_quoted(project);
+            out += &format!("Review that file, and then let its rows run:  cordis-mcp trust {project}\n");
+            out += &format!("After that, in {project}:\n");
+        }
+        None if paths::is_user_config(&target.config) => {}
+        // `serve` never takes an untrusted config from the current folder unless it is named.
+        None => command += &format!(" --config {}", shell_quoted(&target.config)),
+    }
+    out += &format!("Have your agent run:  {command} serve\nCheck the servers:    {command} status\n");
+    out + "`status` also fills the stored catalogue, so that agents have the tools at once when they start.\n"
 }
 
 /// A path as it can be pasted into a shell.

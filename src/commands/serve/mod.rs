@@ -78,12 +78,24 @@ fn log_choice_of_config(app: &App) {
         Some(path) if app.sources.config.is_none() => tracing::info!("there is no {} yet", path.display()),
         _ => {}
     }
-    let [taken, local] = [Trust::OnlyNamed, Trust::ThisFolder]
-        .map(|trust| app.config_path(trust).and_then(|path| path.canonicalize().ok()));
-    if taken != local {
+    if app.sources.config.is_some() {
+        return;
+    }
+    let projects_config = app.project().join(CONFIG_FILE_NAME);
+    let local_config = absolute(CONFIG_FILE_NAME.as_ref());
+    let is_passed_over = |config: &Path| config.exists() && !crate::paths::is_user_config(config);
+    if app.runs_project_rows() {
+        tracing::info!("serving {} too, as the project is trusted", projects_config.display());
+    } else if is_passed_over(&projects_config) {
+        tracing::warn!(
+            "passed over {}: a config runs commands, so `serve` takes this one only after `cordis-mcp trust`, or with --config",
+            projects_config.display()
+        );
+    }
+    if local_config != projects_config && is_passed_over(&local_config) {
         tracing::warn!(
             "passed over {}: a config runs commands, so `serve` takes this one only with --config",
-            absolute(CONFIG_FILE_NAME.as_ref()).display()
+            local_config.display()
         );
     }
 }

@@ -27,7 +27,7 @@ impl Imported {
         scene.write("app/tools/README", "");
         scene.write(place, read(&root().join("tests/it/import/samples").join(sample)));
         let mut imported = Self { scene, said: String::new(), remote };
-        let Done { out, err, .. } = imported.scene.run(&["import", place, "--write"]).exits(0);
+        let Done { out, err, .. } = imported.scene.run(&["-c", USER_CONFIG, "import", place, "--write"]).exits(0);
         imported.said = out + &err;
         imported.scene.run(&["status"]).exits(0);
         imported

@@ -59,8 +59,24 @@ impl Client for ClaudeCode {
         let turned_off = turned_off(local.map_or(document, |(_, section)| section), origin);
         for entry in &mut entries {
             entry.is_turned_off = turned_off.contains(&entry.name);
+            // It is off in this project only, so the disabled row is the project's.
+            if entry.is_turned_off
+                && let Some((folder, _)) = local
+            {
+                entry.project = Some(folder.into());
+            }
         }
         Ok(entries)
+    }
+
+    fn without_projects(&self, document: &Value) -> Option<Value> {
+        let mut rest = document.as_object()?.clone();
+        rest.shift_remove("projects")?;
+        Some(rest.into())
+    }
+
+    fn sends_roots(&self) -> bool {
+        true
     }
 
     fn resolve(&self, reference: Reference, scope: &Scope, _notes: &mut Vec<String>) -> Option<Piece> {

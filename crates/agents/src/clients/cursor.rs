@@ -39,6 +39,10 @@ impl Client for Cursor {
         has_reference.then_some(Evidence::References)
     }
 
+    fn sends_roots(&self) -> bool {
+        true
+    }
+
     fn resolve(&self, reference: Reference, scope: &Scope, notes: &mut Vec<String>) -> Option<Piece> {
         editor_variable(reference.braced()?, &scope.document["inputs"], scope, notes)
     }

@@ -63,6 +63,10 @@ impl Client for Gemini {
         Ok(entries)
     }
 
+    fn sends_roots(&self) -> bool {
+        true
+    }
+
     fn resolve(&self, reference: Reference, _scope: &Scope, _notes: &mut Vec<String>) -> Option<Piece> {
         let (Reference::Braced(text) | Reference::Bare(text)) = reference;
         shell_variable(text)

@@ -53,6 +53,10 @@ impl Client for VsCode {
         entries_under(section(document), "servers", notes)
     }
 
+    fn sends_roots(&self) -> bool {
+        true
+    }
+
     fn resolve(&self, reference: Reference, scope: &Scope, notes: &mut Vec<String>) -> Option<Piece> {
         editor_variable(reference.braced()?, &section(scope.document)["inputs"], scope, notes)
     }
