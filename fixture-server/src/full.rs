@@ -48,6 +48,8 @@ struct Script {
     failing: Vec<String>,
     /// The methods that it does not know.
     lacking: Vec<String>,
+    /// The methods that it never answers.
+    ignored: Vec<String>,
     /// The methods of the lists that always have another page.
     endless: Vec<String>,
     /// The lifetime of its modern results; an hour if not given.
@@ -126,7 +128,7 @@ impl Server {
         match method {
             "notifications/cancelled" => self.listeners.retain(|(id, _)| *id != params["requestId"]),
             "subscriptions/listen" if self.options.modern => self.listen(id, &params["notifications"]),
-            _ if id.is_null() || method == "response" => {}
+            _ if id.is_null() || method == "response" || self.script.ignored.iter().any(|other| other == method) => {}
             _ => send(match self.answer(method, params) {
                 Ok(result) if self.options.modern => json!({"id": id, "result": self.modernize(method, result)}),
                 Ok(result) => json!({"id": id, "result": result}),
@@ -286,7 +288,7 @@ impl Server {
             "exit" => std::process::exit(3),
             "pid" => text(std::process::id()),
             "refuse" => Err(error(4711, "Quota used up", json!({"retryInDays": 3}))),
-            "reply" => Ok(arguments["result"].clone()),
+            name if name.starts_with("reply") => Ok(arguments["result"].clone()),
             "say" => {
                 let least = if self.options.modern { meta(params, "logLevel") } else { &self.log_level };
                 let rank = |level: &Value| LEVELS.iter().position(|known| level == known).unwrap_or(LEVELS.len());

@@ -69,10 +69,28 @@ impl Inbox {
     }
 }
 
+/// How a client differs from the usual one.
+#[derive(Clone)]
+pub struct Profile {
+    pub capabilities: Value,
+    /// The revision that a legacy client proposes.
+    pub revision: &'static str,
+    /// Where it sends its requests over HTTP.
+    pub path: String,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self { capabilities: json!({}), revision: "2025-11-25", path: "/mcp".into() }
+    }
+}
+
 pub struct Client {
     era: Era,
-    capabilities: Value,
+    profile: Profile,
     link: Link,
+    /// The response to a legacy client's `initialize`.
+    initialized: Value,
     /// Only a legacy client on HTTP has one.
     pub session: String,
     inbox: Inbox,
@@ -81,29 +99,60 @@ pub struct Client {
 
 impl Client {
     pub fn on_stdio(child: &mut Child, era: Era, capabilities: Value) -> Self {
-        let mut client = Self::new(Link::Stdio(child.stdin.take()), era, capabilities);
+        Self::on_stdio_as(child, era, Profile { capabilities, ..Profile::default() })
+    }
+
+    pub fn on_stdio_as(child: &mut Child, era: Era, profile: Profile) -> Self {
+        let mut client = Self::new(Link::Stdio(child.stdin.take()), era, profile);
         let stdout = BufReader::new(child.stdout.take().unwrap());
         client.inbox.fill_from(|| stdout.lines().map_while(Result::ok));
         if era == Era::Legacy {
-            client.send(&initialize("2025-11-25", &client.capabilities));
-            client.wait(&"hello".into());
-            client.notify("notifications/initialized", json!({}));
+            client.send(&initialize(client.profile.revision, &client.profile.capabilities));
+            client.initialized = client.wait(&"hello".into());
+            client.end_handshake();
         }
         client
     }
 
     pub fn on_http(port: Port, era: Era, capabilities: Value) -> Self {
-        let mut client = Self::new(Link::Http(port, HashMap::new()), era, capabilities);
+        Self::on_http_as(port, era, Profile { capabilities, ..Profile::default() })
+    }
+
+    pub fn on_http_as(port: Port, era: Era, profile: Profile) -> Self {
+        let mut client = Self::new(Link::Http(port, HashMap::new()), era, profile);
         if era == Era::Legacy {
-            let response = port.post(&[], initialize("2025-11-25", &client.capabilities));
+            let Profile { capabilities, revision, path } = &client.profile;
+            let body = initialize(revision, capabilities).to_string();
+            let response = Response::read(port.begin(&format!("POST {path}"), &[], body.as_bytes())).unwrap();
             client.session = response.header("mcp-session-id").unwrap_or_default().into();
-            client.notify("notifications/initialized", json!({}));
+            client.initialized = response.json();
+            client.end_handshake();
         }
         client
     }
 
-    fn new(link: Link, era: Era, capabilities: Value) -> Self {
-        Self { era, capabilities, link, session: String::new(), inbox: Inbox::default(), last_id: 0 }
+    fn new(link: Link, era: Era, profile: Profile) -> Self {
+        Self {
+            era,
+            profile,
+            link,
+            initialized: Value::Null,
+            session: String::new(),
+            inbox: Inbox::default(),
+            last_id: 0,
+        }
+    }
+
+    fn end_handshake(&mut self) {
+        if self.initialized.get("result").is_some() {
+            self.notify("notifications/initialized", json!({}));
+        }
+    }
+
+    /// The response to `initialize` or `server/discover`.
+    #[track_caller]
+    pub fn greeting(&mut self) -> Value {
+        if self.era == Era::Legacy { self.initialized.clone() } else { self.ask("server/discover", json!({})) }
     }
 
     pub fn send(&mut self, message: &Value) {
@@ -116,12 +165,14 @@ impl Client {
             Link::Stdio(stdin) => return stdin.as_mut().unwrap().write_all(&[bytes, b"\n"].concat()).unwrap(),
             Link::Http(port, open) => (port, open),
         };
-        let [method, name] = [&message["method"], &message["params"]["name"]].map(|text| text.as_str().unwrap_or(""));
+        let method = message["method"].as_str().unwrap_or("");
+        let name = message["params"][if method == "resources/read" { "uri" } else { "name" }].as_str().unwrap_or("");
+        let revision = self.initialized["result"]["protocolVersion"].as_str().unwrap_or(self.profile.revision);
         let headers = match self.era {
-            Era::Legacy => vec![("MCP-Protocol-Version", "2025-11-25"), ("Mcp-Session-Id", &self.session)],
+            Era::Legacy => vec![("MCP-Protocol-Version", revision), ("Mcp-Session-Id", &self.session)],
             Era::Modern => vec![("MCP-Protocol-Version", MODERN), ("Mcp-Method", method), ("Mcp-Name", name)],
         };
-        let stream = port.begin("POST /mcp", &headers, bytes);
+        let stream = port.begin(&format!("POST {}", self.profile.path), &headers, bytes);
         if message["id"].is_null() || method.is_empty() {
             return assert_eq!(Response::read(stream).unwrap().status, 202);
         }
@@ -137,7 +188,7 @@ impl Client {
     pub fn compose(&mut self, method: &str, params: Value) -> Value {
         self.last_id += 1;
         let request = request(self.last_id, method, params);
-        if self.era == Era::Modern { modern(request, &self.capabilities) } else { request }
+        if self.era == Era::Modern { modern(request, &self.profile.capabilities) } else { request }
     }
 
     /// Returns the id.
@@ -193,6 +244,14 @@ impl Client {
         until(method, || self.received(method).into_iter().next())
     }
 
+    /// What the gateway has granted to the `subscriptions/listen` with this id.
+    #[track_caller]
+    pub fn acknowledgement(&self, id: &Value) -> Value {
+        let is_its = |notice: &Value| notice["params"]["_meta"]["io.modelcontextprotocol/subscriptionId"] == *id;
+        let find = || self.received("notifications/subscriptions/acknowledged").into_iter().find(is_its);
+        until("the subscription is acknowledged", find)["params"]["notifications"].take()
+    }
+
     /// In the way of the era and the transport.
     pub fn cancel(&mut self, id: &Value) {
         match (&self.link, self.era) {
@@ -211,14 +270,20 @@ impl Client {
 
     /// Does what it takes to hear of changes. Returns the id of the subscription, or null.
     pub fn subscribe(&mut self) -> Value {
+        self.listen(json!({"toolsListChanged": true}))
+    }
+
+    /// Like [`subscribe`](Self::subscribe), with the filter that a modern client sends.
+    pub fn listen(&mut self, filter: Value) -> Value {
         match (&self.link, self.era) {
             (_, Era::Modern) => {
-                let id = self.begin("subscriptions/listen", json!({"notifications": {"toolsListChanged": true}}));
-                self.first("notifications/subscriptions/acknowledged");
+                let id = self.begin("subscriptions/listen", json!({"notifications": filter}));
+                self.acknowledgement(&id);
                 return id;
             }
             (Link::Http(port, _), Era::Legacy) => {
-                let response = port.request("GET /mcp", &[("Mcp-Session-Id", &self.session)]);
+                let response =
+                    port.request(&format!("GET {}", self.profile.path), &[("Mcp-Session-Id", &self.session)]);
                 assert_eq!(response.status, 200);
                 self.inbox.fill_from(|| response.messages());
             }

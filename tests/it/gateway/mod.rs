@@ -10,10 +10,14 @@ mod forms;
 mod isolation;
 mod lifetime;
 mod loops;
+mod merged;
 mod on_demand;
+mod one_server;
 mod rust_client;
 mod sessions;
+mod subscriptions;
 
 pub mod client;
 mod http;
 pub mod served;
+mod view;

@@ -47,6 +47,14 @@ fn close_timeout_sets_how_long_a_server_may_take_to_exit() {
 }
 
 #[test]
+fn a_long_close_timeout_outlasts_the_usual_time_for_clean_up() {
+    let scene = Scene::new();
+    // The server is killed after 70% of this time, which is later than the usual 6 s.
+    scene.configure([scene.row("s", &["--fault", "stubborn"], json!({"closeTimeoutMs": 9000}))]);
+    scene.run(&["tools"]).exits(0).hides("cut short");
+}
+
+#[test]
 fn the_newer_fields_are_checked() {
     let scene = Scene::new();
     let valid = json!({"closeTimeoutMs": 1000, "maxInstructionBytes": 1, "toolLoading": "on-demand", "catalogDescriptionMaxLength": 4, "roots": true});
