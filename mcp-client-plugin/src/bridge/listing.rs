@@ -17,6 +17,9 @@ use crate::session::Session;
 
 /// How long clients get the old list after a fetch has failed, unless the server announces a change.
 const PAUSE_AFTER_FAILURE: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
+/// How long a legacy list counts as fresh. Many servers declare `listChanged` only because their SDK does, and compute
+/// their lists anew for each request.
+const LEGACY_TIME_TO_LIVE: Duration = Duration::from_secs(30);
 
 pub struct Listing {
     pub kind: &'static Kind,
@@ -40,6 +43,7 @@ struct LastFetch {
     validity: Validity,
     /// Whether only another fetch can show a change, because the server announces none.
     is_unwatched: bool,
+    has_timed_out: bool,
     /// The end of the pause that the server has asked for.
     not_before: Duration,
 }
@@ -80,7 +84,9 @@ impl Listing {
                 // A task of its own goes on if the client gives up, so that a slow list is there the next time.
                 session.runtime.spawn(Arc::clone(self).fetch(Arc::clone(session))).detach();
             }
-            state.running.clone()
+            // A server that ignores the request would otherwise hold up each list of all servers.
+            let is_worth_waiting = !state.last.as_ref().is_some_and(|last| last.has_timed_out);
+            state.running.clone().filter(|_| is_worth_waiting)
         };
         if let Some(running) = running {
             running.wait().await;
@@ -131,9 +137,11 @@ impl Listing {
                 items.left_out
             );
         }
+        let time_to_live = summary.time_to_live.unwrap_or(LEGACY_TIME_TO_LIVE);
         LastFetch {
-            validity: Validity::new(notices, summary.time_to_live, session.runtime.now()),
-            is_unwatched: !offer(&negotiated.offers).announces_changes && summary.time_to_live.is_none(),
+            validity: Validity::new(notices, Some(time_to_live), session.runtime.now()),
+            is_unwatched: !offer(&negotiated.offers).announces_changes,
+            has_timed_out: false,
             session: negotiated,
             not_before: Duration::ZERO,
         }
@@ -153,6 +161,7 @@ impl Listing {
         LastFetch {
             validity: Validity::new(notices, Some(self.state.lock().pauses.next_delay()), now),
             is_unwatched: false,
+            has_timed_out: matches!(failure, Failure::Timeout { .. }),
             session: negotiated,
             not_before: now + failure.retry_after().unwrap_or_default(),
         }

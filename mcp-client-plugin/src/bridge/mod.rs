@@ -1,13 +1,13 @@
 //! What the host calls: a row's tools, and its service for all other requests.
 
 mod burst;
+mod change;
 mod freshness;
 mod health;
 mod limit;
 mod listing;
 mod server;
 mod service;
-mod setup;
 mod tools;
 
 pub use self::freshness::Validity;

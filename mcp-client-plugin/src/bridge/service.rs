@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use host_abi::{Block, Definition, ImageStore, Output, Row, Service};
 use mcp_wire::protocol::{kind, method};
-use mcp_wire::{Message, Object, RpcError};
+use mcp_wire::{Message, Object};
 
+use super::change::Change;
 use super::listing::Listing;
 use super::server::Server;
-use super::setup::Change;
 use crate::entries::KINDS;
 use crate::excerpt::excerpt;
 use crate::failure::Failure;
@@ -72,17 +72,19 @@ impl Service for ServerService {
             listing.note_use();
         }
         let mut is_sent = false;
-        let run = self.run(&request, &mut is_sent);
+        let send = self.send(&request, &mut is_sent);
         // The server answers that method only when the task has ended, however long it takes.
         let outcome = if &*request.method == method::TASK_RESULT {
-            run.await
+            send.await
         } else {
-            let outcome = runtime.timeout(settings.call_timeout, run).await;
+            let outcome = runtime.timeout(settings.call_timeout, send).await;
             outcome.unwrap_or_else(|_| Err(self.server.time_out(is_sent)))
         };
         let result_bytes = outcome.as_ref().map_or(0, |answer| answer.value().len());
         burst.note(result_bytes.max(request.params.len()), runtime);
-        outcome.map_err(|failure| self.server.failure_for_host(&failure, is_sent))
+        outcome
+            .map_err(|failure| self.server.failure_for_host(&failure, is_sent))
+            .inspect_err(|failure| self.remember_despite(failure, &request))
     }
 
     async fn notify(&self, method: &str, params: &str) {
@@ -129,62 +131,51 @@ impl ServerService {
         self.server.established.lock().clone()
     }
 
-    async fn run(&self, request: &host_abi::Request, is_sent: &mut bool) -> Result<Answer, Failure> {
-        let change = Change::asked_by(&request.method, &request.params);
-        let outcome = self.send(request, change.as_ref(), is_sent).await;
-        let is_refused = outcome.as_ref().is_err_and(|failure| *is_sent && failure.answer().is_some());
-        // The next session must not bring back what a client has turned off while the server was away.
-        match change {
-            Some(Ok(change @ Change::Unsubscribe(_))) if outcome.is_err() => change.remember(&self.server.setup),
-            Some(Ok(change @ Change::LogLevel(_))) if outcome.is_err() && !is_refused => {
-                change.remember(&self.server.setup);
-            }
-            _ => {}
-        }
-        outcome
-    }
-
-    async fn send(
-        &self,
-        request: &host_abi::Request,
-        change: Option<&Result<Change, RpcError>>,
-        is_sent: &mut bool,
-    ) -> Result<Answer, Failure> {
+    async fn send(&self, request: &host_abi::Request, is_sent: &mut bool) -> Result<Answer, Failure> {
         let session = match self.established() {
             Some(session) => session,
             None => self.server.session().await?,
         };
         *is_sent = true;
-        match self.send_on(&session, request, change).await {
+        match self.send_on(&session, request).await {
             // The server has not run the request, so it may be sent again.
             Err(Failure::SessionRefused(_)) if self.server.reconnects_on_demand() => {
                 *is_sent = false;
                 let session = self.server.next_session(Some(&session)).await?;
                 *is_sent = true;
-                self.send_on(&session, request, change).await
+                self.send_on(&session, request).await
             }
             outcome => outcome,
         }
     }
 
-    async fn send_on(
-        &self,
-        session: &Session,
-        request: &host_abi::Request,
-        change: Option<&Result<Change, RpcError>>,
-    ) -> Result<Answer, Failure> {
-        if let Some(change) = change.filter(|_| session.negotiated().is_modern()) {
-            let change = change.as_ref().map_err(|error| Failure::Rpc(error.clone()))?;
-            return change.make(session, &self.server.setup).await.map(|()| Answer::Empty);
-        }
+    async fn send_on(&self, session: &Session, request: &host_abi::Request) -> Result<Answer, Failure> {
         let host_abi::Request { method, params, caller, .. } = request;
-        let reply =
-            session.forward(Request { method, forwarded: params, caller: Some(caller), ..Request::default() }).await;
+        let change = Change::asked_by(method, params);
+        if session.negotiated().is_modern()
+            && let Some(change) = change
+        {
+            change.map_err(Failure::Rpc)?.make(session, &self.server.setup).await?;
+            return Ok(Answer::Empty);
+        }
+        let request = Request { method, forwarded: params, caller: Some(caller), ..Request::default() };
+        let reply = session.forward(request).await;
         self.server.health.note_call(reply.as_ref().err());
         let message = reply?.message;
         if let Some(Ok(change)) = change {
             change.remember(&self.server.setup);
         }
         Ok(Answer::Server(message))
+    }
+
+    /// A client gets no second chance to end a subscription, or to set a log level for all rows. So the next session
+    /// heeds these even if the server was away.
+    fn remember_despite(&self, failure: &host_abi::Failure, request: &host_abi::Request) {
+        let is_refused_by_server = matches!(failure, host_abi::Failure::Reported { .. });
+        match Change::asked_by(&request.method, &request.params) {
+            Some(Ok(change @ Change::Unsubscribe(_))) => change.remember(&self.server.setup),
+            Some(Ok(change @ Change::LogLevel(_))) if !is_refused_by_server => change.remember(&self.server.setup),
+            _ => {}
+        }
     }
 }

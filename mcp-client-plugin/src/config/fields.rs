@@ -53,7 +53,7 @@ pub struct Fields {
     pub headers: BTreeMap<String, String>,
     /// For HTTP: how `cordis-mcp login` logs in. Most servers need none of it.
     pub oauth: Option<OAuth>,
-    /// The limit on a whole call.
+    /// The limit on a whole call, or on any other request of a client.
     #[serde(default = "one_minute")]
     pub tool_call_timeout_ms: Millis,
     /// The limit on connecting and listing the tools.
@@ -90,7 +90,7 @@ pub struct Fields {
     /// Whether the server is told the client's roots, which can widen what it may touch.
     #[serde(default)]
     pub roots: bool,
-    /// The limit on the server's instructions.
+    /// The limit on the server's instructions, where they stand beside other servers' and in `chat`.
     #[serde(default = "default_max_instruction_bytes")]
     pub max_instruction_bytes: NonZeroUsize,
     /// Accepted for rows written for dsh. The row's tools are listed either way.

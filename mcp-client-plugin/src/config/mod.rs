@@ -36,7 +36,6 @@ pub struct Settings {
     pub filter: Filter,
     pub max_concurrent_calls: Option<usize>,
     pub resources: bool,
-    #[allow(dead_code)]
     pub roots: bool,
 }
 

@@ -86,7 +86,7 @@ fn a_uri_that_two_rows_offer_gets_one_of_its_own_for_each() {
     let texts: Vec<_> = view.uris().iter().map(|uri| view.read(uri).unwrap()).collect();
     assert_eq!(
         texts,
-        ["a holds note://a/one", "a holds file:///readme", "b holds note://b/one", "b holds file:///readme"]
+        ["a holds file:///readme", "a holds note://a/one", "b holds file:///readme", "b holds note://b/one"]
     );
     let expanded: Vec<_> =
         view.templates().iter().filter_map(|uri| Some(format!("{}7", uri.strip_suffix("{key}")?))).collect();
@@ -142,13 +142,17 @@ fn all_pages_are_listed_and_fetched_again_only_after_a_change() {
 
 #[test]
 fn a_list_whose_changes_are_not_announced_is_fetched_anew() {
-    let silent = json!({"capabilities": {"tools": {}, "prompts": {}}});
-    let scene = scene_of(Era::Legacy, [("s", silent)]);
-    let mut view = View::of_all(&scene, PLAIN);
-    assert_eq!(view.prompts(), ["s__greet"]);
-    view.run("s__become", json!({"prompts": [{"name": "new"}], "quietly": true}));
-    assert_eq!(view.prompts(), ["s__greet", "s__new"]);
+    both_eras(|of_server| {
+        let scene = scene_of(of_server, [("s", json!({"capabilities": {"tools": {}, "prompts": {}}}))]);
+        let mut view = View::of_all(&scene, PLAIN);
+        assert_eq!(view.prompts(), ["s__greet"]);
+        view.run("s__become", json!({"prompts": [{"name": "new"}], "quietly": true}));
+        assert_eq!(view.prompts(), ["s__greet", "s__new"]);
+    });
+}
 
+#[test]
+fn a_modern_list_is_fetched_anew_once_it_has_expired() {
     let scene = scene_of(Era::Modern, [("s", json!({"ttlMs": 0}))]);
     let mut view = View::of_all(&scene, PLAIN);
     assert_eq!(view.prompts(), ["s__greet"]);
@@ -206,6 +210,19 @@ fn a_failed_fetch_keeps_the_old_list_and_is_repeated_after_a_pause() {
     assert!(scene.journal("s", "prompts/list").len() < 10);
     view.run("s__become", json!({"failing": [], "quietly": true}));
     until("it is fetched again", || (view.prompts() == ["s__greet", "s__new"]).then_some(()));
+}
+
+#[test]
+fn a_list_that_has_timed_out_is_fetched_in_the_background_and_then_announced() {
+    let scene = new_scene();
+    let script = json!({"ignored": ["prompts/list"]});
+    scene.configure([row(&scene, "s", Era::Legacy, script, json!({"startupTimeoutMs": 3000}))]);
+    let mut view = View::of_all(&scene, PLAIN);
+    assert!(view.prompts().is_empty());
+    let announced = view.received("notifications/prompts/list_changed").len();
+    view.run("s__become", json!({"ignored": [], "quietly": true}));
+    until("it is fetched again", || (view.prompts() == ["s__greet"]).then_some(()));
+    until("it is announced", || view.received("notifications/prompts/list_changed").get(announced).cloned());
 }
 
 #[test]

@@ -170,6 +170,39 @@ fn an_update_of_a_uri_that_two_rows_offer_carries_the_listed_one() {
 }
 
 #[test]
+fn a_modern_subscription_that_breaks_off_is_opened_again() {
+    let (cut, is_cut) = Switch::pair();
+    let site = Site::new(move |request, reply| match request.kind() {
+        "server/discover" => {
+            let capabilities = json!({"tools": {}, "resources": {"subscribe": true}});
+            let result = json!({"supportedVersions": [mcp::MODERN], "capabilities": capabilities});
+            reply.json(200, &mcp::result(request, result));
+        }
+        "subscriptions/listen" => {
+            let is_second = is_cut.is_on();
+            let meta = json!({"io.modelcontextprotocol/subscriptionId": request.message["id"]});
+            let granted = json!({"_meta": meta, "notifications": request.message["params"]["notifications"]});
+            reply.stream();
+            reply.event(
+                &json!({"jsonrpc": "2.0", "method": "notifications/subscriptions/acknowledged", "params": granted}),
+            );
+            if is_second {
+                reply.event(&json!({"jsonrpc": "2.0", "method": UPDATED, "params": {"_meta": meta, "uri": NOTE}}));
+                reply.linger();
+            } else {
+                is_cut.wait();
+            }
+        }
+        _ => mcp::modern(request, reply),
+    });
+    let scene = scene_at(&site.url(), json!({"protocol": "modern"}));
+    let mut view = View::of_one(&scene, PLAIN, "web");
+    subscribe(&mut view, Era::Legacy, NOTE);
+    cut.set(true);
+    assert_eq!(view.first(UPDATED)["params"], json!({"uri": NOTE}));
+}
+
+#[test]
 fn a_renewed_http_session_is_set_up_before_the_refused_call_is_sent_again() {
     let (restart, restarted) = Switch::pair();
     let site = Site::new(move |request, reply| {

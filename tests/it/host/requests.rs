@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use cordis_mcp::gateway::Gateway;
-use cordis_mcp::{Arguments, Layer, Next, Request, RequestError, Response};
+use cordis_mcp::{Arguments, Layer, Next, Request, RequestError, Response, RowState};
 use serde_json::{Value, json};
 
 use super::kit::{Live, calls_of, eventually, mentions};
@@ -54,6 +54,22 @@ fn a_request_tells_the_kind_of_its_failure_and_a_call_reports_failed() {
         live.wait(live.request(Request::to_row("nobody", "x", "{}"))),
         Err(RequestError::Unavailable { .. })
     ));
+}
+
+#[test]
+fn a_request_that_was_not_sent_is_refused_and_a_call_reports_failed() {
+    let scene = Scene::new();
+    let live = Live::single(&scene, &[], json!({"reconnect": {"enabled": false}}));
+    let is_refused = |request| matches!(live.wait(live.request(request)), Err(RequestError::Refused(_)));
+    for method in ["tools/call", "tools/list", "initialize", "subscriptions/listen"] {
+        assert!(is_refused(Request::to_row("s", method, r#"{"name":"echo"}"#)), "{method}");
+    }
+    assert!(matches!(live.wait(live.request(call("mcp__s__exit", json!({})))), Err(RequestError::Failed(_))));
+    live.until_state("row-s", RowState::Failed);
+    assert!(is_refused(call("mcp__s__echo", json!({}))) && is_refused(Request::to_row("s", "resources/list", "{}")));
+    let outcome = live.wait(live.call("mcp__s__echo", Arguments::new(&json!({})).unwrap()));
+    assert!(matches!(outcome, Err(RequestError::Failed(_))));
+    assert_eq!(calls_of(&scene, "s", "echo"), 0);
 }
 
 #[test]
