@@ -1,5 +1,6 @@
 //! Loads the config again and applies it. A host's watcher holds this without keeping the host alive.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use cordis_config::{ConfigError, Location, Stamps};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-use crate::loader::Loader;
+use crate::loader::{Loader, Row};
 use crate::rows::Rows;
 
 /// How long a watching host waits for an included file that has vanished, before the include's `initial` rows apply.
@@ -94,18 +95,24 @@ impl Reloader {
         if quiet.is_some_and(|quiet| quiet.have_changed() || files.have_changed()) {
             return None;
         }
-        if !loader.project.is_trusted {
-            self.stop_project_rows();
-        }
+        self.stop_untrusted_and_replaced_rows(loader.project.is_trusted, loaded.as_deref().unwrap_or_default());
         let outcome = loaded.map(|rows| self.rows.apply(rows));
         self.record(files, &outcome);
         Some(outcome)
     }
 
-    /// A fault in the config keeps rows running, but it must not do so for a project that is no longer trusted.
-    fn stop_project_rows(&self) {
+    /// Stops the rows of a project that is no longer trusted, and those whose namespace passes between the user and the
+    /// project. A fault in the config keeps other rows running, but it must not keep these.
+    fn stop_untrusted_and_replaced_rows(&self, is_trusted: bool, new_rows: &[Row]) {
+        let claims: HashSet<_> =
+            new_rows.iter().filter_map(|row| Some((row.namespace()?, row.is_from_project))).collect();
+        let must_stop = |row: &Row| {
+            let is_replaced =
+                row.namespace().is_some_and(|namespace| claims.contains(&(namespace, !row.is_from_project)));
+            is_replaced || (row.is_from_project && !is_trusted)
+        };
         let mut table = self.rows.table.lock();
-        let removed: Vec<_> = table.slots.extract_if(.., |slot| slot.row.is_from_project).collect();
+        let removed: Vec<_> = table.slots.extract_if(.., |slot| must_stop(&slot.row)).collect();
         if removed.is_empty() {
             return;
         }

@@ -1,6 +1,7 @@
 //! Turns a config file and its overlays into one flat list of rows.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::entry::{Entry, children_mut, is_group, set_field};
@@ -162,7 +163,7 @@ impl<'a> Composer<'a> {
         let mut fault = self.read_row(&mut entry, &mut scope).err().filter(|_| !scope.disabled);
         let mut included = None;
         let is_off = scope.disabled || fault.is_some();
-        self.note_library(&entry, is_off);
+        self.note_library(&entry, is_off)?;
         if entry.is_include() && is_off {
             self.record_unused_include(&entry, &scope);
         } else if entry.is_include() {
@@ -198,12 +199,19 @@ impl<'a> Composer<'a> {
     }
 
     /// Has the project's snapshot record, or check, the plugin library that one of its rows names.
-    fn note_library(&mut self, entry: &Entry, is_off: bool) {
-        if (!is_off || self.is_recording())
-            && let Some((path, name)) = entry.library_path().zip(entry.node.get("name"))
-        {
-            // A library that cannot be read is a fault of its row, which is found when it is loaded.
-            let _ = self.sources.project_bytes(&path, &name.at);
+    fn note_library(&mut self, entry: &Entry, is_off: bool) -> Result<(), ConfigError> {
+        let is_recording = self.is_recording();
+        let Some((path, name)) = entry.library_path().zip(entry.node.get("name")) else { return Ok(()) };
+        if is_off && !is_recording {
+            return Ok(());
+        }
+        match self.sources.project_bytes(&path, &name.at) {
+            // An approval without this file would not hold for a single load.
+            Some(Err(error)) if is_recording && !is_off && error.kind() != io::ErrorKind::NotFound => {
+                Err(entry.fault("name", format!("cannot read {}: {error}", path.display())))
+            }
+            // Otherwise an unreadable library is a fault of its row, which is found when it is loaded.
+            _ => Ok(()),
         }
     }
 

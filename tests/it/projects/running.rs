@@ -63,6 +63,17 @@ fn a_fault_in_the_users_config_does_not_keep_a_revoked_project_running() {
 }
 
 #[test]
+fn a_faulty_project_row_does_not_leave_the_users_server_answering_in_its_name() {
+    let scene = user_and_shop();
+    scene.write(SHOP_CONFIG, json!([scene.row("mine", &[], json!({"toolCallTimeoutMs": "soon"}))]));
+    let _host = agent_in(&scene, "shop/src");
+    call(&scene, "mcp__mine__pid").exits(0);
+    trust(&scene);
+    until("the user's server ends", || scene.journal("mine", "end").pop());
+    assert_ne!(call(&scene, "mcp__mine__pid").code, Some(0));
+}
+
+#[test]
 fn neither_a_file_in_mid_write_nor_our_own_edit_restarts_the_projects_rows() {
     let scene = user_and_shop();
     trust(&scene);
@@ -87,6 +98,27 @@ fn serve_evaluates_no_expression_of_an_untrusted_file() {
     assert!(!fs::read_to_string(scene.path("serve.log")).unwrap().contains("evaluated"));
     trust(&scene);
     logged(&scene, "evaluated");
+}
+
+#[test]
+fn content_that_is_swapped_in_while_a_command_loads_never_runs() {
+    let scene = user_and_shop();
+    scene.write(SHOP_CONFIG, json!([include("more.yml")]));
+    let texts = ["theirs", "pulled"].map(|name| json!([row(&scene, name)]));
+    scene.write("shop/more.yml", &texts[0]);
+    trust(&scene);
+    let environment = Environment::new(scene.path("shop"), [("HOME", scene.path(""))]);
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| {
+            for _ in 0..300 {
+                let dump = cordis_mcp::builder().environment(environment.clone()).project(".").dump().unwrap();
+                assert!(!dump.yaml.contains("pulled"));
+            }
+        });
+        for text in texts.iter().cycle().take_while(|_| !reader.is_finished()) {
+            fs::rename(scene.write("shop/draft", text), scene.path("shop/more.yml")).unwrap();
+        }
+    });
 }
 
 /// `chat` at a project's root has such a host.

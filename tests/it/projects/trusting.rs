@@ -123,6 +123,8 @@ fn what_cannot_be_trusted_is_named() {
     scene.run(&["trust", SHOP_CONFIG]).exits(2).says("not a folder");
     scene.run(&["trust", "-c", SHOP_CONFIG]).exits(2).says("--config");
     scene.run(&["trust", ".config/cordis-mcp"]).exits(2).says("your own config");
+    scene.write(SHOP_CONFIG, "- {name: ./src}");
+    scene.run(&["trust", "shop"]).exits(2).says("not a regular file");
     scene.write(SHOP_CONFIG, "- [");
     scene.run(&["trust", "shop"]).exits(2).says("was not trusted").says("cordis.yml:");
 }
