@@ -2,6 +2,7 @@
 
 mod admission;
 mod announcements;
+mod back_to_client;
 mod bad_input;
 mod budget;
 mod calls;
@@ -16,8 +17,10 @@ mod one_server;
 mod rust_client;
 mod sessions;
 mod subscriptions;
+mod tasks;
 
 pub mod client;
+mod driven;
 mod http;
 pub mod served;
 mod view;

@@ -6,6 +6,7 @@ mod forms;
 mod host_load;
 pub mod mcp;
 mod network;
+mod relaying;
 pub mod served;
 mod sessions;
 pub mod site;
