@@ -1,11 +1,6 @@
-//! Revisions and names of the Model Context Protocol, and what it says about each method.
+//! The names of the Model Context Protocol, and what it says about each method.
 
 use crate::Revision;
-
-/// The stateless revision, in which each request carries its own metadata.
-pub const MODERN: &str = "2026-07-28";
-/// The revisions that open with a handshake, newest first.
-pub const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 
 /// The format of a tool output whose value is an MCP `CallToolResult`.
 pub const RESULT_FORMAT: &str = "mcp/call-tool-result";
@@ -15,11 +10,6 @@ pub const NAME_PREFIX: &str = "mcp__";
 /// The variable that lists the gateways which a process is, or runs under, parted by commas. Each name ends in
 /// `-PID`, and is also in that gateway's `serverInfo`. By this a gateway is kept from serving its own tools without end.
 pub const GATEWAYS_VARIABLE: &str = "CORDIS_MCP_GATEWAYS";
-
-/// The handshake revision of this name, if it is one that we speak.
-pub fn legacy(version: &str) -> Option<&'static str> {
-    LEGACY.into_iter().find(|known| *known == version)
-}
 
 /// Whether a revision has a method. False only for one that the specification defines in other revisions; a method
 /// that we do not know may exist in any.

@@ -59,8 +59,14 @@ impl Inbox {
     fn tell_caller(&self, notification: &Message, source: Source) {
         let recipient = self.recipient_of(notification, source);
         if let Some(recipient) = recipient.filter(|recipient| recipient.caller.takes_messages()) {
-            let params = recipient.params_for_caller(notification.body());
-            recipient.caller.notify(&notification.method(), &raw_meta::without(&params, &[meta::SUBSCRIPTION_ID]));
+            let method = notification.method();
+            let mut params = recipient.params_for_caller(notification.body());
+            if method == method::LOG {
+                // Servers log their own keys, and clients write what they get to their logs.
+                let mask = |text: &str| Some(host_abi::redact(text)).filter(|masked| masked != text);
+                params = json::map_strings(&params, mask).into_owned().into();
+            }
+            recipient.caller.notify(&method, &raw_meta::without(&params, &[meta::SUBSCRIPTION_ID]));
         }
     }
 

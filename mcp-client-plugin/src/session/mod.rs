@@ -209,9 +209,11 @@ impl Session {
             id,
             answered: None,
             is_cancellable: !matches!(request.method, method::INITIALIZE | method::DISCOVER),
+            creates_our_task: request.as_task && request.method == method::CALL_TOOL,
             reservation: request.reservation,
             reader: None,
         };
+        let outlasts_caller = request.reservation.is_some() || open.creates_our_task;
         let answered = open.answered.insert(answered);
         let encode = |out: &mut Vec<u8>| self.encode_request(out, negotiated, id, &request);
         let is_mirrored = negotiated.is_modern() && matches!(self.link, Link::Streamable(_));
@@ -223,7 +225,7 @@ impl Session {
             mirrored: request.mirrored,
             encode: &encode,
         };
-        let answer = if request.reservation.is_some() && self.link.cancels_beside_the_response(negotiated) {
+        let answer = if outlasts_caller && self.link.cancels_beside_the_response(negotiated) {
             open.reader = Some(self.send_in_background(negotiated, id, outgoing)?);
             answered.await
         } else {

@@ -24,6 +24,13 @@ pub struct FailedRenewal {
     failure: Failure,
 }
 
+impl FailedRenewal {
+    /// Requests up to this time get the same failure. A server's `Retry-After` extends it.
+    fn stands_until(&self) -> Duration {
+        self.at + self.failure.retry_after().unwrap_or_default()
+    }
+}
+
 /// What harmless requests have shown about a session.
 pub enum Probe {
     /// The server knows the session.
@@ -90,7 +97,7 @@ impl Session {
             let current = self.negotiated();
             match last_failed {
                 _ if !Arc::ptr_eq(&current, forgotten) => Some(Ok(current)),
-                Some(failed) if failed.at >= asked_at => Some(Err(failed.failure.clone())),
+                Some(failed) if failed.stands_until() >= asked_at => Some(Err(failed.failure.clone())),
                 _ => None,
             }
         };

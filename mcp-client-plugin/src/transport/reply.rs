@@ -85,6 +85,11 @@ pub fn challenge(response: &HttpResponse) -> String {
 
 /// For a success whose body is not what MCP allows.
 pub fn unexpected(response: &HttpResponse) -> Failure {
+    // The HTTP client removes this header from a response that it has decoded.
+    if let Some(coding) = response.header("content-encoding").filter(|coding| *coding != "identity") {
+        let coding = excerpt(coding);
+        return Failure::Invalid(format!("the server's response is compressed with {coding}, which was not asked for"));
+    }
     let media_type = excerpt(response.header("content-type").unwrap_or("no content type"));
     Failure::Invalid(format!(
         "the server answered HTTP {} with {media_type} and no MCP response; check `url` and `transport`",

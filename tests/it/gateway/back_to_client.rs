@@ -147,6 +147,16 @@ fn log_messages_and_progress_reach_the_caller_as_they_were_written() {
 }
 
 #[test]
+fn a_log_message_does_not_show_the_rows_key() {
+    const KEY: &str = "k3y-0f-the-r0w-1234567890";
+    let server = Driven::new(Era::Legacy, json!({"env": {"API_KEY": KEY}}));
+    let (_served, client) = server.serve_one(Era::Legacy, json!({}));
+    server.notify(LOG, json!({"level": "error", "data": {"request": format!("sent {KEY}")}}));
+    let heard = client.first(LOG).to_string();
+    assert!(heard.contains("sent ") && !heard.contains(KEY), "{heard}");
+}
+
+#[test]
 fn meta_and_unknown_members_pass_both_ways() {
     every_pairing(|era, server_era| {
         let mut server = Driven::new(server_era, json!({}));

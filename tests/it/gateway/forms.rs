@@ -37,15 +37,15 @@ fn a_form_from_a_server_of_either_era_reaches_a_client_of_either_era() {
             let (form, response) = if era == Era::Modern {
                 let asked = client.wait(&id)["result"].take();
                 assert_eq!(asked["resultType"], "input_required");
-                let response = next_round(&mut client, "s__ask", &asked, json!({"form": accepted()}));
-                (asked["inputRequests"]["form"].clone(), response)
+                let (key, form) = asked["inputRequests"].as_object().unwrap().iter().next().unwrap();
+                (form.clone(), next_round(&mut client, "s__ask", &asked, json!({key: accepted()})))
             } else {
                 let form = client.first(ELICIT);
                 client.send(&json!({"jsonrpc": "2.0", "id": form["id"], "result": accepted()}));
                 (form, client.wait(&id))
             };
             assert_eq!((&form["method"], &form["params"]["message"]), (&json!(ELICIT), &json!("Who are you?")));
-            assert_eq!(told(&response)["content"], json!({"name": "Ada", "colour": "blue"}));
+            assert_eq!(told(&response)["content"], json!({"name": "Ada"}));
         });
     }
 }
@@ -72,13 +72,14 @@ fn a_stateless_gateway_cancels_forms_as_the_answer_could_go_to_another_replica()
 }
 
 #[test]
-fn an_error_for_an_answer_cancels_the_form() {
+fn an_error_for_an_answer_reaches_the_server() {
     let scene = scene();
     let mut served = Served::start(&scene, Transport::Stdio, &[]);
     let mut client = served.connect_with(Era::Legacy, takes_forms());
     let id = client.begin_call("s__ask", json!({}));
     client.send(&json!({"jsonrpc": "2.0", "id": client.first(ELICIT)["id"], "error": {"code": -1, "message": "no"}}));
-    assert_eq!(told(&client.wait(&id)), json!({"action": "cancel"}));
+    client.wait(&id);
+    assert_eq!(scene.journal("s", "response")[0]["message"]["error"], json!({"code": -1, "message": "no"}));
 }
 
 #[test]

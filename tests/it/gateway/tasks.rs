@@ -162,6 +162,18 @@ fn a_call_that_is_cancelled_or_times_out_cancels_its_task() {
 }
 
 #[test]
+fn a_task_that_is_created_after_its_call_was_cancelled_is_cancelled_too() {
+    let mut server = Driven::new(Era::Legacy, json!({}));
+    let (_served, mut client) = server.serve_one(Era::Legacy, json!({}));
+    let id = client.begin_call("long", json!({}));
+    let call = server.next("tools/call");
+    client.cancel(&id);
+    server.next("notifications/cancelled");
+    server.reply(&call, json!({"task": task("working")}));
+    assert_eq!(server.next("tasks/cancel")["params"]["taskId"], "t1");
+}
+
+#[test]
 fn a_modern_client_follows_a_modern_task_itself() {
     let mut server = Driven::new(Era::Modern, json!({}));
     let (_served, mut client) = server.serve_one(Era::Modern, json!({"extensions": {EXTENSION: {}}, "roots": {}}));

@@ -55,7 +55,7 @@ fn a_form_reaches_the_caller_and_is_cancelled_if_nobody_is_there() {
         let (call, accepted) = (host.begin("hi"), json!({"action": "accept", "content": {"name": "Ada"}}));
         let form = host.client.first("elicitation/create");
         host.client.send(&json!({"jsonrpc": "2.0", "id": form["id"], "result": accepted}));
-        assert_eq!(host.outcome(call).as_deref(), Ok(r#"{"action":"accept","content":{"name":"Ada","age":30}}"#));
+        assert_eq!(host.outcome(call).as_deref(), Ok(r#"{"action":"accept","content":{"name":"Ada"}}"#));
     }
 }
 
@@ -94,7 +94,7 @@ fn a_result_type_means_nothing_in_the_legacy_era() {
 #[test]
 fn a_modern_result_that_is_not_complete_is_no_success_and_no_reason_to_repeat() {
     let cases = [
-        ("tools/call", json!({"resultType": "task"}), "unknown type"),
+        ("tools/call", json!({"resultType": "task"}), "no taskId"),
         ("tools/call", json!({"resultType": 7}), "unknown type"),
         ("tools/call", json!({"resultType": "input_required"}), "does not say which"),
         ("tools/call", json!({"resultType": "input_required", "inputRequests": {}}), "does not say which"),

@@ -91,6 +91,29 @@ fn a_task_is_cancelled_before_the_command_exits() {
     assert!(site.seen("tasks/get").is_empty());
 }
 
+#[test]
+fn a_refused_handshake_is_not_repeated_before_the_server_allows_it() {
+    let (is_overloaded, overload) = Switch::pair();
+    let site = Site::new(move |request, reply| match request.kind() {
+        "initialize" if is_overloaded.is_on() => reply.send(429, &[("retry-after", "60")], ""),
+        _ if is_overloaded.is_on() => reply.send(404, &[], ""),
+        _ => legacy(request, reply),
+    });
+    let scene = scene_at(&site.url(), json!({}));
+    let mut served = Served::start(&scene);
+    overload.set(true);
+    (0..3).for_each(|_| served.fails_with("429"));
+    assert_eq!(site.seen("initialize").len(), 2);
+}
+
+#[test]
+fn a_response_in_an_unknown_compression_is_named_as_such() {
+    let site = except(legacy, "tools/call", |_, reply| {
+        reply.send(200, &[("content-type", "application/json"), ("content-encoding", "zstd")], "(?/");
+    });
+    scene_at(&site.url(), json!({})).run(&ECHO).exits(1).says("compressed with zstd");
+}
+
 /// Starts a response with a small result and a string beside it that is still open.
 fn begin_large_result(request: &Request, reply: &mut Reply, is_stream: bool) {
     reply.open(if is_stream { "text/event-stream" } else { "application/json" });
