@@ -1,6 +1,6 @@
 //! Servers that do not follow the handshake.
 
-use mcp_wire::{Object, json};
+use mcp_wire::{Object, Revision, json};
 
 use crate::failure::Failure;
 
@@ -20,6 +20,16 @@ pub fn refuses_the_revision(failure: &Failure) -> bool {
 pub fn with_plain_elicitation(capabilities: &str) -> Option<String> {
     let has_members = !Object::parse(json::get(capabilities, &["elicitation"])?).is_empty();
     has_members.then(|| json::set(capabilities, &["elicitation"], "{}"))
+}
+
+/// The revision that a server has named in its answer to `initialize`.
+///
+/// The draft of the first revision counts as that revision. The TypeScript SDK still lists and accepts it.
+pub fn legacy_revision(name: &str) -> Option<Revision> {
+    if name == "2024-10-07" {
+        return Some(Revision::V2024_11_05);
+    }
+    Revision::parse(name).filter(|revision| !revision.is_modern())
 }
 
 /// Whether the handshake goes on although `notifications/initialized` has met this failure. If the server does mind,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcp_wire::protocol::{self, extension, method};
 use mcp_wire::{Message, Object, RpcError, json};
 
-use super::Session;
+use super::connection::Session;
 use super::request::{Reply, Request};
 use super::round::{ResultType, Round, after_first_round};
 use crate::backoff::Backoff;

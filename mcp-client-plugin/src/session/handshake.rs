@@ -11,12 +11,15 @@ use std::time::Duration;
 use mcp_wire::protocol::{self, method};
 use mcp_wire::{Message, Object, Revision, RpcError, encode, json};
 
-use super::{Request, Session};
+use super::connection::Session;
+use super::request::Request;
 use crate::config::Protocol;
 use crate::excerpt::excerpt;
 use crate::failure::Failure;
 use crate::negotiated::{NegotiatedSession, Offers};
-use crate::quirks::handshake::{may_ignore_for_initialized, refuses_the_revision, with_plain_elicitation};
+use crate::quirks::handshake::{
+    legacy_revision, may_ignore_for_initialized, refuses_the_revision, with_plain_elicitation,
+};
 
 /// How long a process that has just refused `initialize`, without saying what it wants, gets to answer the probe.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -135,8 +138,7 @@ async fn shake_hands(
     let result = session.attempt(opening, request).await?;
     let [version] = json::members(result.body(), ["protocolVersion"]);
     let version = version.and_then(json::unquote).unwrap_or("(none)".into());
-    let version =
-        Revision::parse(&version).filter(|version| !version.is_modern()).ok_or_else(|| no_common_version(&version))?;
+    let version = legacy_revision(&version).ok_or_else(|| no_common_version(&version))?;
     refuse_own_gateway(session, &result)?;
     let negotiated = NegotiatedSession {
         version: Some(version),

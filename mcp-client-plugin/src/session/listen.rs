@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use mcp_wire::EventParser;
 
+use super::connection::Session;
 use super::renewal::Probe;
-use super::{Session, subscriptions};
+use super::subscriptions;
 use crate::backoff::Backoff;
 use crate::failure::Failure;
 use crate::negotiated::NegotiatedSession;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use mcp_wire::protocol::{self, method};
 use mcp_wire::{Object, encode};
 
-use super::Session;
+use super::connection::Session;
 use super::params::MODERN_KEYS;
 use super::request::Request;
 use crate::failure::Failure;

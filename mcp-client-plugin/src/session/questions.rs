@@ -10,8 +10,8 @@ use mcp_wire::protocol::method;
 use mcp_wire::{Message, Object, RpcError, encode, json};
 use tokio::sync::mpsc;
 
-use super::Session;
 use super::answers::{Answerer, CANCELLED_FORM, unanswered};
+use super::connection::Session;
 use super::one_way::ONE_WAY_TIMEOUT;
 use crate::excerpt::excerpt;
 use crate::failure::Failure;

@@ -11,25 +11,14 @@ use mcp_wire::RpcError;
 use mcp_wire::protocol::method;
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Request, Session, handshake, restore};
+use super::connection::{FailedRenewal, Session};
+use super::request::Request;
+use super::{handshake, restore};
 use crate::failure::Failure;
 use crate::negotiated::NegotiatedSession;
 use crate::quirks::sessions::{may_be_forgotten, mentions_the_session, was_turned_away};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// The last renewal that failed.
-pub struct FailedRenewal {
-    at: Duration,
-    failure: Failure,
-}
-
-impl FailedRenewal {
-    /// Requests up to this time get the same failure. A server's `Retry-After` extends it.
-    fn stands_until(&self) -> Duration {
-        self.at + self.failure.retry_after().unwrap_or_default()
-    }
-}
 
 /// What harmless requests have shown about a session.
 pub enum Probe {

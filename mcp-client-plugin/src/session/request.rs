@@ -1,15 +1,19 @@
 //! What is asked of a session, and what it gives back.
 
+use std::any::Any;
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use host_abi::Caller;
 use mcp_wire::protocol::{self, meta, method};
 use mcp_wire::{Message, json};
 use tokio::sync::watch;
 
-use super::open_request::Reservation;
 use crate::inbox::TaskRole;
 use crate::negotiated::NegotiatedSession;
+
+/// Something that must live for as long as the server may be running a request, such as its place under a limit.
+pub type Reservation = Arc<dyn Any + Send + Sync>;
 
 /// A request, apart from its id and what the server's revision adds to it.
 #[derive(Clone, Copy, Default)]

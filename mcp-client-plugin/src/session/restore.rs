@@ -7,7 +7,8 @@ use futures_util::{StreamExt, stream};
 use mcp_wire::Object;
 use mcp_wire::protocol::method;
 
-use super::{Request, Session};
+use super::connection::Session;
+use super::request::Request;
 use crate::excerpt::excerpt;
 use crate::negotiated::NegotiatedSession;
 

@@ -9,7 +9,8 @@ use mcp_wire::protocol::method;
 use mcp_wire::{Object, RpcError, json};
 use tokio::sync::{oneshot, watch};
 
-use super::{Request, Session};
+use super::connection::Session;
+use super::request::Request;
 use crate::backoff::Backoff;
 use crate::failure::Failure;
 use crate::negotiated::{NegotiatedSession, Offers};

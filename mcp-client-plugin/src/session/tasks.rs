@@ -7,7 +7,7 @@ use std::time::Duration;
 use mcp_wire::protocol::{meta, method};
 use mcp_wire::{Message, Object, encode, json};
 
-use super::Session;
+use super::connection::Session;
 use super::request::Request;
 use super::round::after_first_round;
 use crate::backoff::Backoff;

@@ -4,6 +4,7 @@ mod bearer;
 mod cookies;
 mod endpoint;
 mod large_bodies;
+mod outgoing;
 mod reply;
 mod sender;
 mod sse;
@@ -14,9 +15,9 @@ mod streamable;
 use std::sync::Arc;
 
 use host_abi::Runtime;
-use mcp_wire::protocol::method;
 
 use self::endpoint::Endpoint;
+pub use self::outgoing::Outgoing;
 use self::sse::Sse;
 use self::stdio::Stdio;
 pub use self::streamable::Streamable;
@@ -25,44 +26,6 @@ use crate::failure::Failure;
 use crate::inbox::Inbox;
 use crate::negotiated::NegotiatedSession;
 use crate::oauth::Keeper;
-
-const HARMLESS_METHODS: [&str; 10] = [
-    method::INITIALIZE,
-    method::INITIALIZED,
-    method::DISCOVER,
-    method::PING,
-    method::LISTEN,
-    method::CANCELLED,
-    method::LIST_TOOLS,
-    method::LIST_RESOURCES,
-    method::LIST_TEMPLATES,
-    method::LIST_PROMPTS,
-];
-
-/// A message to send, and what HTTP needs to know of it.
-#[derive(Clone, Copy)]
-pub struct Outgoing<'a> {
-    /// For a request of ours.
-    pub id: Option<u64>,
-    /// Empty for a response.
-    pub method: &'a str,
-    pub subject: Option<&'a str>,
-    pub mirrored: &'a [(&'a str, String)],
-    pub encode: &'a (dyn Fn(&mut Vec<u8>) + Sync),
-}
-
-impl Outgoing<'_> {
-    /// Whether harm could come of the server running it twice. That is assumed of all but a few known methods.
-    fn has_effects(&self) -> bool {
-        !HARMLESS_METHODS.contains(&self.method)
-    }
-
-    pub fn body(&self) -> Vec<u8> {
-        let mut body = Vec::new();
-        (self.encode)(&mut body);
-        body
-    }
-}
 
 /// The transport of one connection.
 pub enum Link {

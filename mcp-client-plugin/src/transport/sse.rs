@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use tokio::sync::{RwLock, oneshot};
 use url::Url;
 
-use super::Outgoing;
 use super::endpoint::{Endpoint, Exchange, same_origin};
+use super::outgoing::Outgoing;
 use super::reply::{self, EVENT_STREAM, JSON};
 use crate::failure::{Failure, Refusal};
 use crate::inbox::{Inbox, Source};

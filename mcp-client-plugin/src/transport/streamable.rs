@@ -8,9 +8,9 @@ use host_abi::HttpResponse;
 use mcp_wire::protocol::method;
 use mcp_wire::{EventParser, RpcError, headers};
 
-use super::Outgoing;
 use super::endpoint::{Endpoint, Exchange};
 use super::large_bodies::LargeBodies;
+use super::outgoing::Outgoing;
 use super::reply::{self, EVENT_STREAM, JSON};
 use crate::backoff::Backoff;
 use crate::failure::{Failure, Refusal};

@@ -114,6 +114,15 @@ fn a_response_in_an_unknown_compression_is_named_as_such() {
     scene_at(&site.url(), json!({})).run(&ECHO).exits(1).says("compressed with zstd");
 }
 
+#[test]
+fn a_server_of_the_draft_before_the_first_revision_works() {
+    let site = except(legacy, "initialize", |request, reply| {
+        let result = mcp::result(request, json!({"protocolVersion": "2024-10-07", "capabilities": {"tools": {}}}));
+        reply.send(200, &[("content-type", "application/json"), ("mcp-session-id", "one")], &result.to_string());
+    });
+    scene_at(&site.url(), json!({})).run(&ECHO).exits(0).prints("hi");
+}
+
 /// Starts a response with a small result and a string beside it that is still open.
 fn begin_large_result(request: &Request, reply: &mut Reply, is_stream: bool) {
     reply.open(if is_stream { "text/event-stream" } else { "application/json" });
