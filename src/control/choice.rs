@@ -26,11 +26,17 @@ pub fn choose_hosts(app: &App, all: Vec<Listed>) -> anyhow::Result<Vec<Listed>> 
         (Some(_), Some(config), Some(project)) => config.starts_with(project),
         _ => false,
     };
+    // A host that was given its config outside any Git work tree, as a service is, goes by that config alone.
+    let is_standalone = |host: &Identity| {
+        !host.follows_trust && host.project.as_ref().is_some_and(|project| !Path::new(project).join(".git").exists())
+    };
 
     let (mut hosts, mut others): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|(host, _)| is_here(host) && has_config(host));
     if hosts.is_empty() {
-        (hosts, others) = others.into_iter().partition(|(host, _)| has_config(host) && holds_named_config(host));
+        (hosts, others) = others
+            .into_iter()
+            .partition(|(host, _)| has_config(host) && (holds_named_config(host) || is_standalone(host)));
     }
     if hosts.is_empty() {
         let wanted = if runs_project_rows {
