@@ -100,6 +100,16 @@ fn vs_code_inputs_become_variables_and_its_env_file_is_copied() {
 }
 
 #[test]
+fn an_unset_variable_of_vs_code_is_empty_unless_it_is_a_credential() {
+    let scene = Scene::new();
+    let server = |reference| entry(json!({"env": {"GIVEN": reference}}));
+    let servers = json!({"plain": server("${env:UNSET_LEVEL}"), "keyed": server("${env:UNSET_TOKEN}")});
+    scene.write("mcp.json", json!({"servers": servers}));
+    scene.run(&["import", "mcp.json", "--write"]).exits(0).says("UNSET_TOKEN is not set").hides("UNSET_LEVEL");
+    assert_eq!(env_of(&scene, "plain")["GIVEN"], "");
+}
+
+#[test]
 fn gemini_filters_are_names_and_not_globs() {
     let imported = Imported::new("gemini.json", "app/.gemini/settings.json");
     imported.gives("local", json!({"GIVEN": "t0ken/t0ken", "PRICE": "$5"}));

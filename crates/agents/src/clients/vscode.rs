@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use cordis_secrets::credentials::is_credential_name;
 use serde_json::Value;
 
 use crate::client::{Client, Declared, Entry, Evidence, UserPlaces, entries_under, project_by_path};
@@ -58,7 +59,15 @@ impl Client for VsCode {
     }
 
     fn resolve(&self, reference: Reference, scope: &Scope, notes: &mut Vec<String>) -> Option<Piece> {
-        editor_variable(reference.braced()?, &section(scope.document)["inputs"], scope, notes)
+        let inside = reference.braced()?;
+        let piece = editor_variable(inside, &section(scope.document)["inputs"], scope, notes)?;
+        Some(match piece {
+            // VS Code reads an unset variable as empty. A credential must be set, as a server would fail obscurely.
+            Piece::Variable { name, default: None } if inside.starts_with("env:") && !is_credential_name(&name) => {
+                Piece::Variable { name, default: Some(String::new()) }
+            }
+            other => other,
+        })
     }
 
     fn expands_tilde(&self) -> bool {
