@@ -82,7 +82,7 @@ async fn call_tools(host: &Host, context: &Value) -> Outcome {
             let name = |call: &Value| format!("mcp__{SERVER}__{}", call["name"].as_str().unwrap_or_default());
             calls.iter().map(|call| (name(call), call["arguments"].clone())).collect()
         }
-        None => host.tools().iter().map(|tool| (tool.name().into(), sample_arguments(tool))).collect(),
+        None => host.tools().iter().map(|tool| (tool.name().into(), sample_arguments(host, tool))).collect(),
     };
     let person = Listener::default().on_question(|_| async { Some(json!({"action": "accept", "content": {}})) });
     for (name, arguments) in calls {
@@ -91,8 +91,18 @@ async fn call_tools(host: &Host, context: &Value) -> Outcome {
     Ok(())
 }
 
-fn sample_arguments(tool: &Tool) -> Value {
-    let schema: Value = tool.field("inputSchema").and_then(|schema| schema.get().parse().ok()).unwrap_or_default();
+fn input_schema(tool: &Tool) -> Value {
+    tool.field("inputSchema").and_then(|schema| schema.get().parse().ok()).unwrap_or_default()
+}
+
+fn sample_arguments(host: &Host, tool: &Tool) -> Value {
+    // One scenario checks that a schema is kept whole, by having it sent back to another tool.
+    if tool.name().ends_with("__json_schema_echo") {
+        let tools = host.tools();
+        let original = tools.iter().find(|tool| tool.name().ends_with("__json_schema_2020_12_tool"));
+        return json!({"schema": original.map(input_schema)});
+    }
+    let schema = input_schema(tool);
     let sample = |name: &str| match schema["properties"][name]["type"].as_str() {
         Some("number" | "integer") => json!(2),
         Some("boolean") => json!(true),

@@ -140,8 +140,9 @@ class Scene:
 
     def start(self, *command: Word, **options: Any) -> subprocess.Popen[str]:
         """Starts a process that is killed when the step ends."""
-        self.processes.append(subprocess.Popen(command, **{"cwd": self.dir, "env": self.env, "text": True, **options}))
-        return self.processes[-1]
+        process = subprocess.Popen(command, **{"cwd": self.dir, "env": self.env, "text": True, **options})
+        self.processes.append(process)
+        return process
 
     def run(self, *command: Word, stdin: str = "", status: int = 0) -> str:
         """The standard output of a command that must end with this status."""

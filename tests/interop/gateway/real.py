@@ -1,4 +1,4 @@
-"""The real servers, at their pinned versions."""
+"""The real servers and clients, at their pinned versions."""
 
 import shutil
 from pathlib import Path
@@ -14,6 +14,9 @@ NPM = (
     "@modelcontextprotocol/server-memory@2026.7.4",
 )
 PIP = ("mcp-server-time==2026.10.19", "mcp-server-git==2026.10.19")
+TYPESCRIPT_1 = "@modelcontextprotocol/sdk@1.32.3"
+TYPESCRIPT_2 = "@modelcontextprotocol/client@2.6.0"
+PYTHON = "mcp==2.4.1"
 # server-everything lists 13 tools, and one more to a client that takes forms.
 TOOL_COUNTS = {"everything": 14, "files": 14, "git": 12, "memory": 9, "time": 2}
 

@@ -1,44 +1,50 @@
-"""Fits the conformance suite to the gateway: it adds the token, and the server's name before each tool's name.
+"""Adds the gateway's token to the conformance suite's requests, since the suite sends none.
 
-All else passes as it is, the Host and Origin headers and every status included.
+Every other byte passes as it is, in both directions.
 """
 
 import contextlib
-import re
 import socket
 import socketserver
 import threading
 from collections.abc import Iterator
 
 from gateway.harness import TOKEN
-from gateway.suite_server import TOOLS
 
-SERVER_NAME = "suite"
-PREFIX = f"{SERVER_NAME}__".encode()
-TOOL_NAME = re.compile(rb"\b(?=(?:%b)\b)" % "|".join(TOOLS).encode())
-FRAMING = (b"content-length:", b"connection:")
+AUTHORIZATION = f"Authorization: Bearer {TOKEN}\r\n".encode()
+
+
+def copy_requests(client: socket.socket, gateway: socket.socket) -> None:
+    with contextlib.suppress(OSError), client.makefile("rb") as requests:
+        while request_line := requests.readline():
+            headers = []
+            while (line := requests.readline()).strip():
+                headers.append(line)
+            fields = dict(header.lower().split(b":", 1) for header in headers)
+            assert b"transfer-encoding" not in fields, "the proxy finds the end of a body only by its length"
+            body = requests.read(int(fields.get(b"content-length", 0)))
+            gateway.sendall(b"".join([request_line, AUTHORIZATION, *headers, b"\r\n", body]))
+    with contextlib.suppress(OSError):
+        gateway.shutdown(socket.SHUT_RDWR)
+
+
+def copy_responses(gateway: socket.socket, client: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        while received := gateway.recv(65536):
+            client.sendall(received)
 
 
 @contextlib.contextmanager
-def proxy_to(port: int) -> Iterator[str]:
-    """Yields the URL for the suite."""
+def proxy_to(port: int) -> Iterator[int]:
+    """Yields the proxy's own port."""
 
-    class Relay(socketserver.StreamRequestHandler):
+    class Relay(socketserver.BaseRequestHandler):
         def handle(self) -> None:
-            head = list(iter(lambda: self.rfile.readline().rstrip(b"\r\n"), b""))
-            if not head:
-                return
-            length = sum(int(line.split(b":")[1]) for line in head if line.lower().startswith(b"content-length:"))
-            body = TOOL_NAME.sub(PREFIX, self.rfile.read(length))
-            # An HTTP/1.0 response ends with its connection, so its body can be changed as it streams.
-            lines = [head[0].replace(b"HTTP/1.1", b"HTTP/1.0")]
-            lines += [TOOL_NAME.sub(PREFIX, line) for line in head[1:] if not line.lower().startswith(FRAMING)]
-            lines += [b"Authorization: Bearer " + TOKEN.encode(), b"Content-Length: %d" % len(body), b"", body]
-            with socket.create_connection(("127.0.0.1", port)) as gateway, contextlib.suppress(ConnectionError):
-                gateway.sendall(b"\r\n".join(lines))
-                for line in gateway.makefile("rb"):
-                    if not line.lower().startswith(FRAMING):
-                        self.wfile.write(line.replace(PREFIX, b""))
+            with socket.create_connection(("127.0.0.1", port)) as gateway:
+                for side in gateway, self.request:
+                    side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+                threading.Thread(target=copy_requests, args=[self.request, gateway], daemon=True).start()
+                copy_responses(gateway, self.request)
 
     class Server(socketserver.ThreadingTCPServer):
         daemon_threads = True
@@ -47,6 +53,6 @@ def proxy_to(port: int) -> Iterator[str]:
     with Server(("127.0.0.1", 0), Relay) as server:
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         try:
-            yield f"http://127.0.0.1:{server.server_address[1]}/mcp"
+            yield server.server_address[1]
         finally:
             server.shutdown()

@@ -4,11 +4,9 @@ import json
 from typing import Any
 
 from gateway.harness import HERE, LEGACY, MODERN, TOKEN, Gateway, stdio, text
-from gateway.real import NPM, node_script
+from gateway.real import NPM, PYTHON, TYPESCRIPT_2, node_script
 from kit import OVERLAYS, Scene, Word, fixture, pip, product
 
-TYPESCRIPT = "@modelcontextprotocol/client@2.6.0"
-PYTHON = "mcp==2.4.1"
 VERSION_BY_MODE = {"legacy": LEGACY, "auto": MODERN}
 
 
@@ -39,7 +37,7 @@ def check_over_http(scene: Scene, client: list[Word]) -> None:
 
 
 def step_typescript_over_http(scene: Scene) -> None:
-    check_over_http(scene, ["node", node_script(scene, "client.mjs", TYPESCRIPT)])
+    check_over_http(scene, ["node", node_script(scene, "client.mjs", TYPESCRIPT_2)])
 
 
 def step_python_over_http(scene: Scene) -> None:
@@ -48,7 +46,7 @@ def step_python_over_http(scene: Scene) -> None:
 
 def step_concurrent_writes_to_the_reference_memory_survive(scene: Scene) -> None:
     scene.use_npm(*NPM)
-    client: list[Word] = ["node", node_script(scene, "client.mjs", TYPESCRIPT)]
+    client: list[Word] = ["node", node_script(scene, "client.mjs", TYPESCRIPT_2)]
     command = [product(), "serve", "--patch", OVERLAYS / "mcp-reference-memory.cordis.yml"]
     written: list[str] = []
     for mode in VERSION_BY_MODE:

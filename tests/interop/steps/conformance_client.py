@@ -1,13 +1,12 @@
 """The official conformance suite's required client scenarios, against examples/conformance_client.rs."""
 
-import json
 import os
 import re
 import shlex
 
+from gateway.suite import SUITE, checks_of, required_scenarios
 from kit import Scene, built
 
-SUITE = "@modelcontextprotocol/conformance@0.2.0-alpha.12"
 # The suite's mocks listen on every interface, so they get a network of their own.
 ISOLATED = ["unshare", "-n" if os.geteuid() == 0 else "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 # Checks of what a modern client of tools never sends or offers.
@@ -16,19 +15,17 @@ NOT_APPLICABLE = re.compile(
 )
 
 
-def check(scene: Scene, revision: str, scenarios: int, checks: int) -> None:
-    """A client that does nothing passes some scenarios, so the distinct checks that succeed are counted too."""
-    package = scene.use_npm(SUITE) / "node_modules" / "@modelcontextprotocol" / "conformance"
+def run_suite(scene: Scene, revision: str) -> None:
+    scene.use_npm(SUITE)
     client = shlex.quote(str(built("--example", "conformance_client")))
     scene.run(*ISOLATED, "conformance", "client", "--command", client, "--requirements", revision, "-o", "results")
 
-    requirements = (package / "requirements" / f"{revision}.yaml").read_text()
-    required = requirements.split("\nclient:")[1].split("\nnot_scored:")[0]
-    names = re.findall(r"^  - (\S+)$", required, re.MULTILINE)
+
+def check(scene: Scene, names: list[str], scenarios: int, checks: int) -> None:
+    """A client that does nothing passes some scenarios, so the distinct checks that succeed are counted too."""
     passed = 0
     for name in names:
-        (report,) = (scene.dir / "results").glob(f"{name}-[0-9][0-9][0-9][0-9]-*/checks.json")
-        results = json.loads(report.read_text())
+        results = checks_of(scene, name)
         for result in results:
             reason = result.get("errorMessage") or result["description"]
             is_excused = result["status"] == "SKIPPED" and NOT_APPLICABLE.search(reason)
@@ -40,8 +37,11 @@ def check(scene: Scene, revision: str, scenarios: int, checks: int) -> None:
 
 
 def step_2025_11_25(scene: Scene) -> None:
-    check(scene, "2025-11-25", scenarios=18, checks=194)
+    run_suite(scene, "2025-11-25")
+    check(scene, required_scenarios(scene, "2025-11-25", "client"), scenarios=18, checks=194)
 
 
 def step_2026_07_28(scene: Scene) -> None:
-    check(scene, "2026-07-28", scenarios=32, checks=318)
+    run_suite(scene, "2026-07-28")
+    check(scene, required_scenarios(scene, "2026-07-28", "client"), scenarios=32, checks=318)
+    check(scene, ["json-schema-2020-12-preservation"], scenarios=1, checks=9)
