@@ -123,7 +123,7 @@ def step_reference_two_gateways(scene: Scene) -> None:
     """Two agents write at once to a server that loses overlapping writes."""
     scene.use_npm(REFERENCE_PACKAGE)
     names = {agent: [f"{agent}-{number}" for number in range(100)] for agent in ["first", "second"]}
-    gateways = {}
+    gateways: dict[str, subprocess.Popen[str]] = {}
 
     def send(agent: str, message: Json) -> None:
         print(json.dumps({"jsonrpc": "2.0", **message}), file=gateways[agent].stdin, flush=True)
