@@ -17,8 +17,8 @@ PIP = ("mcp-server-time==2026.10.19", "mcp-server-git==2026.10.19")
 TYPESCRIPT_1 = "@modelcontextprotocol/sdk@1.32.3"
 TYPESCRIPT_2 = "@modelcontextprotocol/client@2.6.0"
 PYTHON = "mcp==2.4.1"
-# server-everything lists 13 tools, and one more to a client that takes forms.
-TOOL_COUNTS = {"everything": 14, "files": 14, "git": 12, "memory": 9, "time": 2}
+# Behind a gateway. server-everything has 13 tools, and one more each for forms, URL elicitation and sampling.
+TOOL_COUNTS = {"everything": 16, "files": 14, "git": 12, "memory": 9, "time": 2}
 
 
 def node_script(scene: Scene, name: str, *packages: str) -> Path:

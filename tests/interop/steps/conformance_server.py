@@ -51,13 +51,13 @@ def check(scene: Scene, names: list[str], scenarios: int, checks: int) -> None:
 @on_loopback_only(install)
 def step_2025_11_25(scene: Scene) -> None:
     run_suite(scene, LEGACY, "legacy")
-    check(scene, required_scenarios(scene, LEGACY, "server"), scenarios=30, checks=0)
+    check(scene, required_scenarios(scene, LEGACY, "server"), scenarios=30, checks=69)
     check(scene, OTHER_LEGACY, scenarios=2, checks=11)
 
 
 @on_loopback_only(install)
 def step_2026_07_28(scene: Scene) -> None:
     run_suite(scene, MODERN, "modern")
-    check(scene, required_scenarios(scene, MODERN, "server"), scenarios=37, checks=0)
-    check(scene, TASKS, scenarios=9, checks=0)
+    check(scene, required_scenarios(scene, MODERN, "server"), scenarios=37, checks=120)
+    check(scene, TASKS, scenarios=9, checks=44)
     check(scene, OTHER_MODERN, scenarios=3, checks=32)

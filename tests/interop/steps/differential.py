@@ -15,11 +15,30 @@ Json = dict[str, Any]
 # The ids of tasks and of URL elicitations, which are random.
 RANDOM_ID = re.compile(r"\b([0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})\b")
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
+# These belong to no request. They must keep their order among themselves, but may pass other messages.
+OUTSIDE_REQUESTS = (
+    "notifications/resources/list_changed",
+    "notifications/resources/updated",
+    "notifications/tasks/status",
+)
 
 
 def install(scene: Scene) -> None:
     scene.use_npm(TYPESCRIPT_1)
     scene.use_npm(*NPM)
+
+
+def in_comparable_order(section: Json) -> list[Json]:
+    """The section's messages, without what depends on when the gateway gets to them."""
+
+    def has_method(entry: Json, methods: tuple[str, ...]) -> bool:
+        return entry.get("received", {}).get("method") in methods
+
+    entries: list[Json] = section["messages"]
+    if section["title"] == "handshake":
+        # The server adds tools after its handshake. The gateway waits for them, and so has no change to announce.
+        entries = [entry for entry in entries if not has_method(entry, ("notifications/tools/list_changed",))]
+    return sorted(entries, key=lambda entry: has_method(entry, OUTSIDE_REQUESTS))
 
 
 def normalised(sections: list[Json]) -> list[str]:
@@ -31,7 +50,7 @@ def normalised(sections: list[Json]) -> list[str]:
 
     lines = []
     for section in sections:
-        for entry in section["messages"]:
+        for entry in in_comparable_order(section):
             ((direction, message),) = entry.items()
             # The client's own request ids need no change.
             if "id" in message and (direction == "received") == ("method" in message):
@@ -71,7 +90,7 @@ def step_everything(scene: Scene) -> None:
     server: list[Word] = ["env", "-i", f"HOME={scene.dir}", node() / "node"]
     server += ["--import", HERE / "predictable.mjs", program, "stdio"]
     scene.configure(everything=stdio(*server, roots=True))
-    commands: list[list[Word]] = [server, [product(), "serve", "everything"]]
+    commands: list[list[Word]] = [server, [product(), "-c", "cordis.yml", "serve", "everything"]]
     with ThreadPoolExecutor() as pool:
         direct, served = pool.map(lambda command: json.loads(scene.run("node", client, *command)), commands)
     check_coverage(direct)

@@ -9,7 +9,8 @@ from gateway.harness import LEGACY, MODERN, Gateway, on_loopback_only, stdio, te
 from gateway.real import NPM, TOOL_COUNTS, node_script, stdio_servers
 from kit import Scene, free_port, is_listening, until
 
-EVERYTHING_TOOLS = TOOL_COUNTS["everything"]
+# The shell takes forms, but neither URL elicitation nor sampling, so the server leaves out the tools for those.
+EVERYTHING_TOOLS_IN_THE_SHELL = TOOL_COUNTS["everything"] - 2
 
 
 def install(scene: Scene) -> None:
@@ -36,7 +37,7 @@ def start_everything(scene: Scene, transport: str, port: int) -> subprocess.Pope
 
 
 def check_everything(scene: Scene, row: dict[str, Any]) -> None:
-    mount(scene, row, EVERYTHING_TOOLS, LEGACY)
+    mount(scene, row, EVERYTHING_TOOLS_IN_THE_SHELL, LEGACY)
     assert "héllo ☃" in call(scene, "echo", message="héllo ☃")
     assert "42" in call(scene, "get-sum", a=40, b=2)
     assert "temperature" in call(scene, "get-structured-content", location="Chicago")
@@ -74,7 +75,7 @@ def step_everything_restarts_in_mid_use(scene: Scene) -> None:
         server.kill()
         assert cut_off.result(timeout=30)["isError"]
         assert gateway.call("s__echo", message="while it is down")["isError"]
-        assert len(gateway.tools()) == EVERYTHING_TOOLS
+        assert len(gateway.tools()) == TOOL_COUNTS["everything"]
         server.wait()
         start_everything(scene, "streamableHttp", port)
         # The new process does not know the session, and says so with 400.

@@ -55,6 +55,8 @@ def log(params: Json) -> Json:
 
 
 TOOLS: dict[str, Handler] = {
+    # One scenario calls whichever tool is listed first, and needs it to succeed.
+    "answer_plainly": said,
     "greet": lambda params: said(f"Hello, {params.get('arguments', {}).get('name')}!"),
     "json_schema_2020_12_tool": said,
     "test_audio_content": lambda _: said("a sound", AUDIO),
