@@ -8,8 +8,16 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::process::Command;
 
-const SOURCES: [&str; 7] =
-    ["crates/os", "crates/secrets", "mcp-client-plugin", "mcp-wire", "host-abi", "Cargo.toml", "Cargo.lock"];
+const SOURCES: [&str; 8] = [
+    "crates/os",
+    "crates/secrets",
+    "crates/sharing",
+    "mcp-client-plugin",
+    "mcp-wire",
+    "host-abi",
+    "Cargo.toml",
+    "Cargo.lock",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     for source in SOURCES {

@@ -58,6 +58,9 @@ impl App {
 
     pub fn builder(&self, trust: Trust) -> Builder {
         let mut builder = cordis_mcp::builder().environment(self.environment.clone());
+        if let Ok(executable) = cordis_os::this_process::executable() {
+            builder = builder.background_executable(executable);
+        }
         let user_config = paths::user_config();
         builder = match (&self.sources.config, &user_config) {
             (Some(named), _) => builder.config(named),

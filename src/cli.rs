@@ -43,6 +43,8 @@ pub enum Command {
     Serve(commands::serve::Options),
     /// Restart a row in the running hosts of this config
     Reload(commands::reload::Options),
+    /// End your shared servers, in any folder
+    Stop(commands::stop::Options),
     /// Make rows from another client's config, or list the configs that are there
     Import(commands::import::Options),
     /// Add a server to the config
@@ -62,6 +64,9 @@ pub enum Command {
         /// The shell to complete for
         shell: Shell,
     },
+    /// Run one shared server, whose row comes on standard input
+    #[command(name = cordis_sharing::SUBCOMMAND, hide = true)]
+    BackgroundHost(commands::background::Options),
 }
 
 /// Gives each subcommand a `--patch` of its own. As a global option it would keep only the values on one side of the

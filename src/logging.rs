@@ -18,7 +18,7 @@ use tracing_subscriber::layer::{Context, SubscriberExt};
 use crate::terminal;
 
 /// The prefixes of the targets that `--verbose` applies to.
-const OWN_TARGETS: [&str; 2] = ["cordis_", "plugin"];
+pub const OWN_TARGETS: [&str; 2] = ["cordis_", "plugin"];
 const MAX_QUEUED_LINES: usize = 4096;
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
@@ -103,19 +103,24 @@ fn timestamp() -> String {
     time
 }
 
+/// The message and the fields of an event, without secrets or control characters.
+pub fn line_of(event: &Event<'_>) -> String {
+    let mut message = String::new();
+    event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+        let _ = if field.name() == "message" {
+            write!(message, "{value:?}")
+        } else {
+            write!(message, " {field}={value:?}")
+        };
+    });
+    safe_line(&message)
+}
+
 struct Lines;
 
 impl<S: Subscriber> Layer<S> for Lines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut message = String::new();
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            let _ = if field.name() == "message" {
-                write!(message, "{value:?}")
-            } else {
-                write!(message, " {field}={value:?}")
-            };
-        });
-        let message = safe_line(&message);
+        let message = line_of(event);
         emit(*event.metadata().level(), &message);
         *LAST_LOGGED.lock() = message;
     }

@@ -31,15 +31,24 @@ fn main() {
     this_process::run_and_reap_orphans(run_command)
 }
 
+#[allow(unsafe_code)]
 fn run_command() -> ! {
     let cli = cli::parse();
     let is_gateway = matches!(cli.command, Command::Serve(_));
-    let log = logging::install(cli.verbose, is_gateway);
+    let is_background_host = matches!(cli.command, Command::BackgroundHost(_));
+    if is_background_host {
+        // SAFETY: nothing has been opened yet.
+        unsafe { this_process::close_inherited_descriptors() };
+    }
+    // A background host has a log of its own.
+    let log = (!is_background_host).then(|| logging::install(cli.verbose, is_gateway));
     let exit = run(cli).unwrap_or_else(|error| {
         logging::report_error(&error);
         Exit::Usage
     });
-    log.flush();
+    if let Some(log) = log {
+        log.flush();
+    }
     // Other threads are not joined, because one may be blocked on a terminal or a pipe forever.
     std::process::exit(exit as i32)
 }
@@ -66,6 +75,8 @@ async fn dispatch(app: &App, command: Command) -> anyhow::Result<Exit> {
         Command::Status(options) => app.interruptible(commands::status::run(app, options)).await,
         Command::Config => app.interruptible(commands::config::dump(app)).await,
         Command::Reload(options) => app.interruptible(commands::reload::run(app, options)).await,
+        Command::Stop(options) => app.interruptible(commands::stop::run(app, options)).await,
+        Command::BackgroundHost(options) => commands::background::run(app, options).await,
         Command::Serve(options) => commands::serve::run(app, options).await,
         Command::Import(options) => app.interruptible(commands::import::run(app, options)).await,
         Command::Add(options) => app.interruptible(commands::add::run(app, options)).await,

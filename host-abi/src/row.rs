@@ -115,6 +115,12 @@ pub struct Status {
     pub pid: Option<u32>,
     /// The protocol that the row speaks to whatever does its work.
     pub protocol: Option<String>,
+    /// Who shares that process. Since 1.2.
+    pub scope: Option<String>,
+    /// How many hosts are connected to it, this one included. Since 1.2.
+    pub clients: Option<u32>,
+    /// The process of the background host that runs it, if it is shared. Since 1.2.
+    pub background_host: Option<u32>,
 }
 
 impl Status {

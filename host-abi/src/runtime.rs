@@ -14,6 +14,10 @@ use tokio::sync::oneshot;
 
 use crate::{HttpError, HttpRequest, HttpResponse, Pipe, Refusal, guard, raw};
 
+/// The [option](Runtime::option) with the path of the executable that runs background hosts. Without it, no row shares
+/// its work with other hosts.
+pub const BACKGROUND_EXECUTABLE_OPTION: &str = "backgroundExecutable";
+
 /// The host's executor, clock, reactor and clients, lent to one row.
 #[derive(Clone)]
 pub struct Runtime(raw::RuntimeRef);

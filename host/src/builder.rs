@@ -116,6 +116,12 @@ impl Builder {
         self
     }
 
+    /// Lets rows with `scope: project` or `scope: user` share their servers, in background hosts that this executable
+    /// runs. It is the path of the `cordis-mcp` command, of the library's version. Without it, each row has its own server.
+    pub fn background_executable(self, path: impl Into<PathBuf>) -> Self {
+        self.plugin_option(host_abi::BACKGROUND_EXECUTABLE_OPTION, path.into())
+    }
+
     /// Mounts a store for the images in results.
     pub fn attachments(mut self, store: AttachmentStore) -> Self {
         self.attachments = Some(store);

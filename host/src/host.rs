@@ -173,6 +173,11 @@ impl Host {
         self.services().registry.entry_changes()
     }
 
+    /// Signals each later change of any row's [`RowState`].
+    pub fn subscribe_to_states(&self) -> tokio::sync::watch::Receiver<()> {
+        self.services().states.subscribe()
+    }
+
     /// Passes what rows say to everybody on to `observer`, for as long as that lives.
     pub fn observe(&self, observer: Weak<dyn Observer>) {
         let mut observers = self.services().observers.lock();
@@ -271,19 +276,29 @@ impl Host {
     /// Restarts the row with this id or label, or the rows of this group, and waits for their first attempts.
     /// Returns their ids.
     pub async fn restart(&self, name: &str) -> Result<Vec<String>, RowError> {
+        let restarted = await_first_attempts(self.rows().restart(self.is_meant_by(name))).await;
+        if restarted.is_empty() {
+            self.recipe_of(name)?;
+        }
+        Ok(restarted)
+    }
+
+    /// The row with this id or label, or the rows of this group, whether they run or not.
+    pub fn rows_named(&self, name: &str) -> Vec<RowStatus> {
+        let is_meant = self.is_meant_by(name);
+        let table = self.rows().table.lock();
+        table.slots.iter().filter(|slot| is_meant(slot)).map(|slot| self.rows().status(slot)).collect()
+    }
+
+    fn is_meant_by(&self, name: &str) -> impl Fn(&Slot) -> bool {
         let is_id = self.rows().table.lock().slots.iter().any(|slot| slot.row.id() == name);
-        let chosen = |slot: &Slot| {
+        move |slot| {
             if is_id {
                 slot.row.id() == name
             } else {
                 slot.row.answers_to(name) || slot.row.ancestors.iter().any(|group| group == name)
             }
-        };
-        let restarted = await_first_attempts(self.rows().restart(chosen)).await;
-        if restarted.is_empty() {
-            self.recipe_of(name)?;
         }
-        Ok(restarted)
     }
 
     /// Restarts the rows that have given up, and waits for their first attempts. Returns their ids.

@@ -72,6 +72,12 @@ pub struct RowStatus {
     pub protocol: Option<String>,
     /// Its server's process.
     pub pid: Option<u32>,
+    /// Who shares its server: `client`, `project` or `user`.
+    pub scope: Option<String>,
+    /// How many hosts are connected to its server, this one included.
+    pub clients: Option<u32>,
+    /// The process of the background host, while it is connected to a shared server.
+    pub background_host: Option<u32>,
     /// How many tools it has in the registry.
     pub tools: usize,
     /// How often it has started over by itself since it was last loaded.

@@ -33,6 +33,12 @@ pub enum Failure {
     /// The host itself lacks something, such as descriptors or memory. The server is not to blame.
     #[error("{0}")]
     Local(String),
+    /// A shared server has been ended on purpose.
+    #[error("the shared server was stopped")]
+    Stopped,
+    /// A shared server has refused its background host, and has asked for this delay.
+    #[error("{0}")]
+    Postponed(String, Duration),
     /// The server broke the protocol or a limit.
     #[error("{0}")]
     Invalid(String),
@@ -95,7 +101,11 @@ impl Failure {
 
     /// How long from now the server has asked us to wait, by `Retry-After` in seconds or as a date.
     pub fn retry_after(&self) -> Option<Duration> {
-        let Self::Status(refusal) = self else { return None };
+        let refusal = match self {
+            Self::Status(refusal) => refusal,
+            Self::Postponed(_, delay) => return Some(*delay),
+            _ => return None,
+        };
         let value = refusal.retry_after.as_deref()?;
         let wait = match value.parse() {
             Ok(seconds) => Duration::from_secs(seconds),

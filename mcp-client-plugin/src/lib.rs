@@ -24,6 +24,7 @@ mod resources;
 mod server_log;
 mod session;
 mod setup;
+mod sharing;
 mod supervisor;
 mod tool;
 mod transport;
@@ -62,7 +63,10 @@ impl Plugin for McpClient {
         let resolved = Settings::resolve(&config, &environment::of(row.runtime()));
         drop(config);
         match resolved {
-            Ok(settings) => supervisor::supervise(settings, row).await,
+            Ok(mut settings) => {
+                sharing::assign_role(&mut settings, row.runtime());
+                supervisor::supervise(settings, row).await;
+            }
             Err(SettingsError::Missing(missing)) => {
                 tracing::warn!("{}: {missing}", missing.server_name);
                 row.report(&Status { state: State::Blocked, error: Some(missing.to_string()), ..Status::default() });
@@ -74,13 +78,19 @@ impl Plugin for McpClient {
     }
 
     /// `login` asks its caller `{"authorizationUrl": URL}`, which a person must open. The caller need not answer, but
-    /// may with `{"redirectedTo": URL}`.
+    /// may with `{"redirectedTo": URL}`. `stop` ends the row's shared server, once its requests have finished.
     async fn command(name: String, config: Config, runtime: Runtime, caller: Caller) -> Result<String, Error> {
-        let settings = Settings::resolve(&config, &environment::of(&runtime))?;
+        let mut settings = Settings::resolve(&config, &environment::of(&runtime))?;
         match name.as_str() {
             "login" => Ok(login::login(settings, &runtime, &caller).await?),
             "logout" => Ok(login::logout(&settings, &runtime).await?),
-            _ => Err(format!("mcp-client has no command `{name}`, only `login` and `logout`").into()),
+            cordis_sharing::STOP_COMMAND => {
+                sharing::assign_role(&mut settings, &runtime);
+                let Some(server) = settings.role.shared_server() else { return Ok(String::new()) };
+                let was_running = transport::background::drain(server, &runtime).await?;
+                Ok(if was_running { format!("stopped {}", server.name) } else { String::new() })
+            }
+            _ => Err(format!("mcp-client has no command `{name}`, only `login`, `logout` and `stop`").into()),
         }
     }
 

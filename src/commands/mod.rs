@@ -1,6 +1,7 @@
 //! The commands.
 
 pub mod add;
+pub mod background;
 pub mod call;
 pub mod chat;
 pub mod config;
@@ -12,5 +13,6 @@ pub mod reload;
 pub mod resources;
 pub mod serve;
 pub mod status;
+pub mod stop;
 pub mod tools;
 pub mod trust;

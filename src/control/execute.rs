@@ -1,8 +1,12 @@
 //! Carries out a command's request, in its own host or in a running one.
 
+use std::borrow::Cow;
+
 use cordis_mcp::gateway::Gateway;
-use cordis_mcp::text::safe_line;
-use cordis_mcp::{AttachmentStore, Host, Listener, RequestError, Tool};
+use cordis_mcp::text::{redact, safe_line};
+use cordis_mcp::{AttachmentStore, Host, Listener, MCP_CLIENT_NAMES, RequestError, RowStatus, Tool};
+use cordis_sharing::STOP_COMMAND;
+use futures_util::future::join_all;
 use mcp_wire::protocol::NAME_PREFIX;
 
 use super::message::{Call, Input, Reply, Request};
@@ -14,6 +18,7 @@ pub async fn execute(host: &Host, request: Request, listener: Listener) -> Reply
         Request::Tools { name } => tools(host, name.as_deref()),
         Request::Call(request) => call(host, request, listener).await,
         Request::Status => Ok(Reply::status(host, host.status())),
+        Request::StopShared { row } => Ok(stop_shared(host, &row).await),
         Request::Restart { row } => restart(host, row.as_deref()).await,
         Request::Mcp { method, params } => {
             Gateway::new(host.clone()).request(&method, &params, listener).await.map(Reply::Mcp).map_err(Reply::from)
@@ -80,7 +85,7 @@ async fn call(
     let arguments = json.parse().map_err(|why| Reply::refusal(Exit::Usage, why))?;
     let output = host.call_with(tool.name(), arguments, listener).await?;
     let is_error = output.is_error();
-    let value = with_value.then(|| output.json().into());
+    let value = with_value.then(|| if is_error { without_secrets(output.json()) } else { output.json().into() });
     let content = match save_images.map(AttachmentStore::new) {
         None => output.project_into(None)?,
         // Decoding and writing images would hold up the other calls of a running host.
@@ -89,6 +94,22 @@ async fn call(
             .map_err(|why| Reply::refusal(Exit::Failed, why))??,
     };
     Ok(Reply::Called { is_error, content, value })
+}
+
+fn without_secrets(json: &str) -> String {
+    let mask = |text: &str| Some(redact(text)).filter(|masked| masked != text).map(Cow::into_owned);
+    mcp_wire::json::map_strings(json, mask).into()
+}
+
+/// Ends the shared servers of these rows. The reply has the rows whose server was running.
+async fn stop_shared(host: &Host, name: &str) -> Reply {
+    let stop = async |row: RowStatus| {
+        // A row that cannot be evaluated has no server either. The restart that follows says what is wrong with it.
+        let report = host.command(&row.id, STOP_COMMAND, Listener::default()).await;
+        report.is_ok_and(|report| !report.is_empty()).then_some(row)
+    };
+    let rows = host.rows_named(name).into_iter().filter(|row| MCP_CLIENT_NAMES.contains(&row.name.as_str()));
+    Reply::status(host, join_all(rows.map(stop)).await.into_iter().flatten().collect())
 }
 
 async fn restart(host: &Host, row: Option<&str>) -> Result<Reply, Reply> {

@@ -20,6 +20,10 @@ pub enum Request {
     },
     Call(Call),
     Status,
+    /// Ends the shared servers of a row or a group, so that a restart does not merely connect to them again.
+    StopShared {
+        row: String,
+    },
     Restart {
         row: Option<String>,
     },

@@ -10,7 +10,7 @@ mod pairs;
 mod roster;
 mod server;
 
-pub use self::client::running_hosts;
+pub use self::client::{Running, running_hosts};
 pub use self::execute::{execute, spellings};
 pub use self::message::{Call, Input, Reply, Request};
 pub use self::server::Socket;

@@ -2,6 +2,7 @@
 //!
 //! This crate logs nothing, because a plugin's dependencies do not reach the host's log. It returns its warnings.
 
+pub mod claim;
 mod environment;
 pub mod files;
 pub mod folders;

@@ -1,14 +1,17 @@
 //! Settings of the whole process. Changing them is for a program's `main`, never for a library.
 #![allow(unsafe_code)]
 
+use std::fs::File;
+use std::io;
 use std::os::fd::BorrowedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout};
 
-pub use crate::system::{hide_environment, return_free_memory, run_and_reap_orphans};
+pub use crate::system::{hide_environment, return_free_memory, run_and_reap_orphans, set_name};
 
 /// The signal that ends a process which writes past its limit on file size, unless it is handled.
 pub const FILE_TOO_LARGE_SIGNAL: i32 = libc::SIGXFSZ;
@@ -32,6 +35,34 @@ pub unsafe fn hide_inherited_descriptors() {
         let descriptor = unsafe { BorrowedFd::borrow_raw(number) };
         let _ = fcntl(descriptor, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC));
     }
+}
+
+/// Closes all that our parent left open but the standard streams, so that nobody waits for a long-lived process to
+/// let go of a pipe or a lock.
+///
+/// # Safety
+/// Nothing in this process owns a descriptor yet.
+pub unsafe fn close_inherited_descriptors() {
+    let Ok(listing) = std::fs::read_dir("/dev/fd") else { return };
+    let numbers: Vec<i32> = listing.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for number in numbers.into_iter().filter(|number| *number > libc::STDERR_FILENO) {
+        // SAFETY: nothing owns it, as the caller promised. For the listing's own, which is closed, the call only fails.
+        unsafe { libc::close(number) };
+    }
+}
+
+/// Points the standard streams at `/dev/null`.
+pub fn discard_standard_streams() -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    dup2_stdin(&null)?;
+    dup2_stdout(&null)?;
+    Ok(dup2_stderr(&null)?)
+}
+
+/// A path that runs this program. On Linux it leads to this very build even after an upgrade has replaced the file.
+pub fn executable() -> io::Result<PathBuf> {
+    let own_image = Path::new("/proc/self/exe");
+    if own_image.exists() { Ok(own_image.into()) } else { std::env::current_exe() }
 }
 
 /// Whether `folder` is this process's working folder, or that one has been deleted and so has no path to compare.

@@ -113,7 +113,9 @@ impl Server {
             _ if let Some(error) = failure.answer() => {
                 let data = error.data_json().map(Into::into);
                 let error = ReportedError { code: error.code, message: error.message.clone(), data };
-                host_abi::Failure::Reported { summary, error }
+                let of_background_host =
+                    self.settings.role.shared_server().and_then(|_| cordis_sharing::decode_failure(&error));
+                of_background_host.unwrap_or(host_abi::Failure::Reported { summary, error })
             }
             _ => host_abi::Failure::Other(summary),
         }

@@ -77,7 +77,7 @@ impl Service for ServerService {
         let outcome = if &*request.method == method::TASK_RESULT {
             send.await
         } else {
-            let outcome = runtime.timeout(settings.call_timeout, send).await;
+            let outcome = runtime.timeout(settings.role.wait_for(settings.call_timeout), send).await;
             outcome.unwrap_or_else(|_| Err(self.server.time_out(is_sent)))
         };
         let result_bytes = outcome.as_ref().map_or(0, |answer| answer.value().len());

@@ -25,7 +25,8 @@ impl Tools for Bridge {
     async fn call(&self, call: Call) -> Result<ToolResult, Error> {
         let Server { settings, runtime, burst, .. } = &*self.server;
         let mut is_sent = false;
-        let outcome = runtime.timeout(settings.call_timeout, self.run(&call, &mut is_sent)).await;
+        let outcome =
+            runtime.timeout(settings.role.wait_for(settings.call_timeout), self.run(&call, &mut is_sent)).await;
         let outcome = outcome.unwrap_or_else(|_| Err(self.server.time_out(is_sent)));
         let result_bytes = outcome.as_ref().map_or(0, |result| result.0.body().len());
         burst.note(result_bytes.max(call.arguments.len()), runtime);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use host_abi::{Config, Fault};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
@@ -22,7 +22,7 @@ const TEXT_FIELDS: [&str; 8] =
 pub const MIN_SUMMARY_LENGTH: u32 = 4;
 
 /// One MCP server.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a mapping with serverName and transport")]
 pub struct Fields {
     /// Names the server's tools: `mcp__<serverName>__<tool>`.
@@ -90,19 +90,43 @@ pub struct Fields {
     /// Whether the server is told the client's roots, which can widen what it may touch.
     #[serde(default)]
     pub roots: bool,
+    /// Who shares the server. A shared one runs in a background host, and outlives the command that has started it.
+    #[serde(default)]
+    pub scope: Scope,
     /// The limit on the server's instructions, where they stand beside other servers' and in `chat`.
     #[serde(default = "default_max_instruction_bytes")]
     pub max_instruction_bytes: NonZeroUsize,
     /// Accepted for rows written for dsh. The row's tools are listed either way.
     #[serde(default)]
-    #[expect(dead_code, reason = "it is only checked")]
     pub tool_loading: ToolLoading,
     /// Accepted for rows written for dsh, where it limits each summary of a tool that is loaded on demand.
     #[schemars(range(min = MIN_SUMMARY_LENGTH))]
     pub catalog_description_max_length: Option<u32>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    /// Each serve, chat or call has its own.
+    #[default]
+    Client,
+    /// One for all clients in the same project.
+    Project,
+    /// One for all of your clients.
+    User,
+}
+
+impl Scope {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Client => "client",
+            Self::Project => "project",
+            Self::User => "user",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ToolLoading {
     #[default]
@@ -110,7 +134,7 @@ pub enum ToolLoading {
     OnDemand,
 }
 
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum TransportKind {
     Stdio,
@@ -118,7 +142,7 @@ pub enum TransportKind {
     Sse,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
     /// Whichever the server speaks.
@@ -130,7 +154,7 @@ pub enum Protocol {
     Modern,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default, expecting = "a mapping")]
 pub struct Reconnect {
     /// Whether to bring it back at all.

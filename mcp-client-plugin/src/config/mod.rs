@@ -3,6 +3,7 @@
 mod fields;
 mod filter;
 mod oauth;
+mod role;
 mod secrets;
 mod target;
 mod templates;
@@ -14,9 +15,10 @@ use cordis_os::Environment;
 use host_abi::{Config, Fault};
 
 use self::fields::{Fields, MIN_SUMMARY_LENGTH};
-pub use self::fields::{Protocol, Reconnect, schema};
+pub use self::fields::{Protocol, Reconnect, Scope, schema};
 pub use self::filter::{Filter, Names, Selection};
 pub use self::oauth::{CallbackHost, OAuth, is_scope};
+pub use self::role::{Role, SharedServer};
 pub use self::secrets::find_secrets;
 pub use self::target::{Program, Remote, Target};
 pub use self::templates::MissingCredentials;
@@ -37,6 +39,12 @@ pub struct Settings {
     pub max_concurrent_calls: Option<usize>,
     pub resources: bool,
     pub roots: bool,
+    pub scope: Scope,
+    pub role: Role,
+    /// The config as JSON, with its defaults filled in and its templates resolved.
+    pub evaluated: String,
+    /// What its templates have resolved to.
+    pub template_secrets: Vec<String>,
 }
 
 /// Why a config cannot be used to connect.
@@ -61,10 +69,12 @@ impl Settings {
     /// Reads a config and resolves its templates.
     pub fn resolve(config: &Config, environment: &Environment) -> Result<Self, SettingsError> {
         let mut fields = Fields::read(config)?;
+        let mut template_secrets = Vec::new();
         if fields.expand_templates {
-            templates::expand(&mut fields, |name| environment.text(name))?;
+            template_secrets = templates::expand(&mut fields, |name| environment.text(name))?;
         }
-        Ok(Self::from_fields(fields, config)?)
+        let evaluated = serde_json::json!(fields).to_string();
+        Ok(Self { evaluated, template_secrets, ..Self::from_fields(fields, config)? })
     }
 
     fn from_fields(fields: Fields, config: &Config) -> Result<Self, Fault> {
@@ -94,6 +104,10 @@ impl Settings {
             max_concurrent_calls: fields.max_concurrent_calls.map(|limit| limit.get() as usize),
             resources: fields.resources,
             roots: fields.roots,
+            scope: fields.scope,
+            role: Role::Own,
+            evaluated: String::new(),
+            template_secrets: Vec::new(),
         })
     }
 }

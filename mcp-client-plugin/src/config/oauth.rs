@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use host_abi::Fault;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::values::{Millis, Scalar};
@@ -33,7 +33,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const DSH_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const AUTHORIZATION_TIMEOUT: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a mapping")]
 pub struct OAuth {
     /// A client that you have registered with the authorization server.
@@ -73,7 +73,7 @@ pub struct OAuth {
     authorization_timeout_ms: Option<Millis>,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum ClientAuthMethod {
     #[serde(rename = "client_secret_basic")]
     Basic,
@@ -81,7 +81,7 @@ pub enum ClientAuthMethod {
     Post,
 }
 
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 pub enum CallbackHost {
     #[default]
     #[serde(rename = "127.0.0.1")]

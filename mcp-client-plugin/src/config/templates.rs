@@ -38,13 +38,18 @@ pub fn check(fields: &mut Fields) -> Result<(), Fault> {
 }
 
 /// Replaces each template with its value, which the host masks from then on. An empty value counts as missing.
-pub fn expand<'a>(fields: &mut Fields, look_up: impl Fn(&str) -> Option<&'a str>) -> Result<(), MissingCredentials> {
+/// Returns all that is masked.
+pub fn expand<'a>(
+    fields: &mut Fields,
+    look_up: impl Fn(&str) -> Option<&'a str>,
+) -> Result<Vec<String>, MissingCredentials> {
+    let mut secrets = Vec::new();
     let url_has_template = fields.url.contains(OPENING);
     let mut missing = BTreeSet::new();
     for (_, text) in texts(fields) {
         *text = substitute(text, |name| match look_up(name) {
             Some(value) if !value.is_empty() => {
-                conceal(value);
+                secrets.extend(spellings(value));
                 value
             }
             _ => {
@@ -58,19 +63,19 @@ pub fn expand<'a>(fields: &mut Fields, look_up: impl Fn(&str) -> Option<&'a str>
     }
     // A server sees, and may repeat, these parts of the address in another encoding than the value has.
     if url_has_template && let Ok(url) = Url::parse(&fields.url) {
-        for secret in [basic_credentials(&url).as_deref(), url.password(), url.query()].into_iter().flatten() {
-            host_abi::conceal(secret);
-        }
+        let basic = basic_credentials(&url);
+        secrets.extend([basic.as_deref(), url.password(), url.query()].into_iter().flatten().map(String::from));
     }
-    Ok(())
+    for secret in &secrets {
+        host_abi::conceal(secret);
+    }
+    Ok(secrets)
 }
 
-/// Has the host mask a value, also without the space around it and as URLs encode it.
-fn conceal(value: &str) {
+/// A value as it is, without the space around it, and as URLs encode it.
+fn spellings(value: &str) -> [String; 4] {
     let in_form: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
-    for spelling in [value, value.trim(), &in_form, &in_form.replace('+', "%20")] {
-        host_abi::conceal(spelling);
-    }
+    [value.into(), value.trim().into(), in_form.replace('+', "%20"), in_form]
 }
 
 /// Each text in which templates count, with the name of its field.

@@ -1,5 +1,7 @@
 //! Gets the answer to one request of a server's: from the caller, or else what stands in for a caller's answer.
 
+use std::path::Path;
+
 use host_abi::{Caller, Failure, ReportedError};
 use mcp_wire::protocol::method;
 use mcp_wire::{RpcError, json};
@@ -11,20 +13,36 @@ pub const CANCELLED_FORM: &str = r#"{"action":"cancel"}"#;
 
 pub struct Answerer<'a> {
     pub caller: &'a Caller,
-    /// The folder that the host runs in, if the row offers roots.
-    pub roots_folder: Option<&'a std::path::Path>,
+    /// `None` if the row offers no roots.
+    pub roots: Option<Roots<'a>>,
+}
+
+/// Where a server's roots come from. Each path is the folder that the host runs in.
+#[derive(Clone, Copy)]
+pub enum Roots<'a> {
+    /// From the caller, or else the project.
+    CallerOrProject(&'a Path),
+    /// A server keeps its roots, so one that a project's clients share is never given those of one client.
+    Project(&'a Path),
+    /// A server that all projects share runs in the home folder, which nobody has offered to it.
+    CallerOnly,
 }
 
 impl Answerer<'_> {
     /// Whether the row lets its server ask for this at all.
     pub fn offers(&self, method: &str) -> bool {
-        method != method::LIST_ROOTS || self.roots_folder.is_some()
+        method != method::LIST_ROOTS || self.roots.is_some()
+    }
+
+    /// Whether the answer is the same for every caller.
+    pub fn needs_no_caller(&self, method: &str) -> bool {
+        !self.offers(method) || (method == method::LIST_ROOTS && matches!(self.roots, Some(Roots::Project(_))))
     }
 
     /// `params` and the result are JSON.
     pub async fn answer(&self, method: &str, params: &str) -> Result<String, RpcError> {
-        if !self.offers(method) {
-            return Err(RpcError::method_not_found());
+        if self.needs_no_caller(method) {
+            return self.answer_in_callers_place(method, params);
         }
         if !self.caller.takes_messages() {
             return match method {
@@ -44,10 +62,11 @@ impl Answerer<'_> {
 
     /// For a request that the caller cannot be shown.
     fn answer_in_callers_place(&self, method: &str, params: &str) -> Result<String, RpcError> {
-        match (method, self.roots_folder) {
+        match (method, self.roots) {
             (method::ELICIT, _) if is_form(params) => Ok(CANCELLED_FORM.into()),
             (method::ELICIT, _) => Err(RpcError::new(RpcError::INVALID_PARAMS, "only form elicitation is offered")),
-            (method::LIST_ROOTS, Some(folder)) => {
+            (method::LIST_ROOTS, Some(Roots::CallerOnly)) => Ok(json!({"roots": []}).to_string()),
+            (method::LIST_ROOTS, Some(Roots::CallerOrProject(folder) | Roots::Project(folder))) => {
                 let project = cordis_os::folders::project_of(folder);
                 let roots = Url::from_file_path(project).map(|uri| json!({"uri": uri.as_str()}));
                 Ok(json!({"roots": Vec::from_iter(roots)}).to_string())

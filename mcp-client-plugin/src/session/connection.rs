@@ -88,6 +88,11 @@ impl Session {
         self.link.pid()
     }
 
+    /// Resolves if a shared server's background host asks us to leave once our requests have finished.
+    pub async fn closing(&self) {
+        self.link.closing().await;
+    }
+
     /// Whether tools' `x-mcp-header` annotations apply.
     pub fn mirrors_parameters(&self) -> bool {
         matches!(self.link, Link::Streamable(_)) && self.negotiated.borrow().is_modern()

@@ -42,7 +42,11 @@ pub async fn negotiate(session: &Session) -> Result<NegotiatedSession, Failure> 
 }
 
 async fn find_revision(session: &Session) -> Result<NegotiatedSession, Failure> {
-    let protocol = session.settings.protocol;
+    // A background host speaks both eras, but rounds and tasks pass through it unchanged only in that of its server.
+    let protocol = match session.link.shared_revision() {
+        Some(revision) if revision.is_modern() => Protocol::Modern,
+        _ => session.settings.protocol,
+    };
     if protocol == Protocol::Modern {
         return discover(session).await.map_err(|failure| match failure {
             Failure::Rpc(_) => Failure::Invalid(format!("{failure}; it may not speak `protocol: modern`")),

@@ -90,8 +90,8 @@ impl Session {
         let Cancellation { id, method, subject, body } = cancellation;
         let encode = move |out: &mut Vec<u8>| out.extend_from_slice(&body);
         self.inbox.note_notification();
-        if let Link::Stdio(stdio) = &self.link {
-            stdio.outbox.push(encode);
+        if let Some(outbox) = self.link.outbox() {
+            outbox.push(encode);
             return;
         }
         let Some(session) = self.this.upgrade() else { return };

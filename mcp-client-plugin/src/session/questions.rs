@@ -10,9 +10,10 @@ use mcp_wire::protocol::method;
 use mcp_wire::{Message, Object, RpcError, encode, json};
 use tokio::sync::mpsc;
 
-use super::answers::{Answerer, CANCELLED_FORM, unanswered};
+use super::answers::{Answerer, CANCELLED_FORM, Roots, unanswered};
 use super::connection::Session;
 use super::one_way::ONE_WAY_TIMEOUT;
+use crate::config::{Role, Scope};
 use crate::excerpt::excerpt;
 use crate::failure::Failure;
 use crate::inbox::{Question, Recipient};
@@ -50,8 +51,9 @@ impl Session {
             return Ok("{}".into());
         }
         let Some(mut recipient) = recipient else {
-            if !self.answerer(&Caller::default()).offers(&method) {
-                return Err(RpcError::method_not_found());
+            let nobody = Caller::default();
+            if self.answerer(&nobody).needs_no_caller(&method) {
+                return self.answerer(&nobody).answer(&method, request.body()).await;
             }
             return unanswered(&method, "several clients share this connection, and it is unclear which one to ask");
         };
@@ -71,7 +73,12 @@ impl Session {
     }
 
     fn answerer<'a>(&'a self, caller: &'a Caller) -> Answerer<'a> {
-        Answerer { caller, roots_folder: self.settings.roots.then(|| self.runtime.folder()) }
+        let roots = match (&self.settings.role, self.settings.scope) {
+            (Role::Background, Scope::User) => Roots::CallerOnly,
+            (Role::Background, _) => Roots::Project(self.runtime.folder()),
+            _ => Roots::CallerOrProject(self.runtime.folder()),
+        };
+        Answerer { caller, roots: self.settings.roots.then_some(roots) }
     }
 
     /// The `inputResponses` for those of a result's `inputRequests` whose keys are wanted. `None` if there are none.

@@ -19,7 +19,7 @@ use self::retry::{Decision, RetryPolicy};
 use self::status::Reporter;
 use self::tools::{Fetcher, Publisher};
 use crate::bridge::{Server, ServerService};
-use crate::config::Settings;
+use crate::config::{Role, Settings};
 use crate::failure::Failure;
 use crate::session::Session;
 
@@ -29,7 +29,7 @@ pub async fn supervise(settings: Settings, row: Row) {
         tracing::warn!("{}: the `${{...}}` in {name} is passed on as text; {advice}", settings.server_name);
     }
     let server = Arc::new(Server::new(settings, row.runtime()));
-    let reporter = Reporter::new(row.clone());
+    let reporter = Reporter::new(row.clone(), &server.settings);
     let mut supervisor = Supervisor {
         row: &row,
         server: &server,
@@ -43,6 +43,7 @@ pub async fn supervise(settings: Settings, row: Row) {
     tokio::select! {
         biased;
         () = row.stopping() => {}
+        never = reporter.follow_background_host() => match never {},
         () = supervisor.keep_connected() => {}
     }
     if let Some(limit) = &server.limit {
@@ -88,6 +89,14 @@ impl Supervisor<'_> {
                 status.pid = None;
                 status.protocol = None;
             });
+            if matches!(settings.role, Role::Background) {
+                crate::sharing::announce_end(self.row, &cause);
+                return self.reporter.report(State::Failed, Some(&cause), None);
+            }
+            if matches!(cause, Failure::Stopped) {
+                self.close().await;
+                continue;
+            }
             if let Failure::LoginNeeded(need) = &cause {
                 self.close().await;
                 self.login.wait(need, self.server, self.reporter).await;
@@ -150,7 +159,7 @@ impl Supervisor<'_> {
             self.service.announce(&negotiated);
             Ok::<_, Failure>(fetcher.fetch().await)
         };
-        let Ok(started) = runtime.timeout(settings.startup_timeout, start).await else {
+        let Ok(started) = runtime.timeout(settings.role.wait_for(settings.startup_timeout), start).await else {
             let timeout = Failure::startup_timeout(settings.startup_timeout);
             return Err(Failure::Lost(format!("{timeout}{}", session.recent_output())));
         };
@@ -166,6 +175,7 @@ impl Supervisor<'_> {
         tokio::select! {
             biased;
             cause = session.inbox.closed() => Err(cause),
+            () = session.closing() => Err(Failure::Stopped),
             () = announce_renewals => Err(Failure::closed()),
             cause = self.liveness.hang(self.server, &session) => Err(cause),
             never = self.publisher.follow(fetcher, first_list, &mut self.login) => match never {},

@@ -1,5 +1,6 @@
 //! The transports. Each sends what it is given, and puts what comes back into the connection's inbox.
 
+pub mod background;
 mod bearer;
 mod cookies;
 mod endpoint;
@@ -7,6 +8,7 @@ mod large_bodies;
 mod outgoing;
 mod reply;
 mod sender;
+mod socket;
 mod sse;
 mod stderr;
 mod stdio;
@@ -15,9 +17,11 @@ mod streamable;
 use std::sync::Arc;
 
 use host_abi::Runtime;
+use mcp_wire::{Outbox, Revision};
 
 use self::endpoint::Endpoint;
 pub use self::outgoing::Outgoing;
+use self::socket::Socket;
 use self::sse::Sse;
 use self::stdio::Stdio;
 pub use self::streamable::Streamable;
@@ -32,6 +36,7 @@ pub enum Link {
     Stdio(Stdio),
     Streamable(Streamable),
     Sse(Sse),
+    Socket(Socket),
 }
 
 impl Link {
@@ -43,6 +48,9 @@ impl Link {
     ) -> Result<Self, Failure> {
         let inbox = Arc::clone(inbox);
         let limit = settings.max_message_bytes;
+        if let Some(server) = settings.role.shared_server() {
+            return Ok(Self::Socket(Socket::new(server, runtime, inbox, keeper, limit)));
+        }
         Ok(match &settings.target {
             Target::Stdio(program) => match Stdio::start(program, settings, runtime, inbox) {
                 Ok(stdio) => Self::Stdio(stdio),
@@ -61,13 +69,37 @@ impl Link {
 
     /// Does what must precede the first message.
     pub async fn connect(&self) -> Result<(), Failure> {
-        if let Self::Sse(sse) = self { sse.connect().await } else { Ok(()) }
+        match self {
+            Self::Sse(sse) => sse.connect().await,
+            Self::Socket(socket) => socket.connect().await,
+            Self::Stdio(_) | Self::Streamable(_) => Ok(()),
+        }
+    }
+
+    /// The queue of a transport that writes lines, to which a message can be added without waiting.
+    pub fn outbox(&self) -> Option<&Outbox> {
+        match self {
+            Self::Stdio(stdio) => Some(&stdio.outbox),
+            Self::Socket(socket) => Some(&socket.outbox),
+            Self::Streamable(_) | Self::Sse(_) => None,
+        }
+    }
+
+    /// The revision that a shared server speaks to its background host.
+    pub fn shared_revision(&self) -> Option<Revision> {
+        if let Self::Socket(socket) = self { socket.revision() } else { None }
+    }
+
+    /// Resolves if the other end asks us to leave once our requests have finished.
+    pub async fn closing(&self) {
+        if let Self::Socket(socket) = self { socket.closing().await } else { std::future::pending().await }
     }
 
     /// Waits while the server is behind with reading. Fails if it is known to turn a request away.
     pub async fn ready(&self) -> Result<(), Failure> {
         match self {
             Self::Stdio(stdio) => stdio.outbox.room().await,
+            Self::Socket(socket) => socket.outbox.room().await,
             Self::Sse(sse) => sse.check_session()?,
             Self::Streamable(_) => {}
         }
@@ -80,6 +112,10 @@ impl Link {
         match self {
             Self::Stdio(stdio) => {
                 stdio.outbox.push(outgoing.encode);
+                Ok(())
+            }
+            Self::Socket(socket) => {
+                socket.outbox.push(outgoing.encode);
                 Ok(())
             }
             Self::Streamable(http) => Box::pin(http.send(negotiated, outgoing)).await,
@@ -114,6 +150,7 @@ impl Link {
     pub async fn close(&self) {
         match self {
             Self::Stdio(stdio) => stdio.close().await,
+            Self::Socket(socket) => socket.close().await,
             Self::Sse(sse) => sse.close(),
             Self::Streamable(_) => {}
         }

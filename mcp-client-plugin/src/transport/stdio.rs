@@ -122,7 +122,7 @@ impl Shared {
 }
 
 /// Puts each line into the inbox until the stream ends. A response past the limit fails its own request.
-async fn read_messages(mut stdout: Pipe, inbox: &Inbox, runtime: &Runtime, limit: usize) {
+pub async fn read_messages(mut stdout: Pipe, inbox: &Inbox, runtime: &Runtime, limit: usize) {
     let mut lines = LineBuffer::new(limit);
     // While an overlong line is being dropped: how it started, and the timer for its end.
     let mut overlong = None;

@@ -4,11 +4,15 @@
 //! alone those that start a session themselves.
 
 mod child;
+mod detached;
 mod launch;
 mod leader;
+mod memory;
 mod stop;
 mod watchdog;
 
 pub use self::child::{Child, Spawned, Streams};
+pub use self::detached::{is_in_session_of, kill_detached, spawn_detached};
 pub use self::launch::{Command, DEFAULT_PATH, is_unknown_format};
 pub use self::leader::ExitStatus;
+pub use self::memory::ProcessTable;

@@ -125,6 +125,11 @@ pub fn widen_pipe(pipe: BorrowedFd<'_>) {
     let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(WIDE_PIPE_BYTES));
 }
 
+/// Sets the name under which `ps` and `top` list this process. To be called on the main thread.
+pub fn set_name(name: &CStr) {
+    let _ = prctl::set_name(name);
+}
+
 /// Once it has seen large blocks freed, glibc keeps up to twice their size for good, unless it is asked to return them.
 pub fn return_free_memory() {
     #[cfg(target_env = "gnu")]

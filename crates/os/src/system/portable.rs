@@ -74,6 +74,9 @@ pub fn ignore_new_handshakes(_: &impl AsFd) -> io::Result<()> {
 pub fn widen_pipe(_: BorrowedFd<'_>) {}
 
 /// Does nothing on this system.
+pub fn set_name(_: &std::ffi::CStr) {}
+
+/// Does nothing on this system.
 pub fn return_free_memory() {}
 
 /// Does nothing on this system.
