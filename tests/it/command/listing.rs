@@ -115,6 +115,7 @@ fn status_shows_every_row() {
     let expected = json!({
         "id": "row-s", "name": "mcp-client", "label": "s", "state": "ready", "protocol": "2025-06-18",
         "pid": scene.journal("s", "start")[0]["pid"], "tools": 1, "restarts": 0, "retryInMs": null, "error": null,
+        "scope": "client", "clients": 1, "backgroundHost": null, "memoryBytes": rows[0]["memoryBytes"].as_u64().unwrap(),
     });
     assert_eq!((&rows[0], &rows[1]["state"]), (&expected, &json!("disabled")));
     scene.run(&["status"]).exits(0).says("row-s").says("2025-06-18").says("disabled");
