@@ -86,6 +86,31 @@ impl Host {
         let _ = self.await_attempts(|slot| slot.row.answers_to(row), |_| false).await;
     }
 
+    /// Waits until each row has listed tools or made its first attempt. With a stored catalogue, a row lists its tools
+    /// while it is still starting.
+    pub async fn all_listed(&self) {
+        self.await_lists(|_| true).await;
+    }
+
+    /// Like [`all_listed`](Self::all_listed), for the row with this label or id.
+    pub async fn listed(&self, row: &str) {
+        self.await_lists(|slot| slot.row.answers_to(row)).await;
+    }
+
+    async fn await_lists(&self, is_chosen: impl Fn(&Slot) -> bool) {
+        loop {
+            let instances = self.rows().instances(&is_chosen);
+            for instance in &instances {
+                instance.listed.wait().await;
+            }
+            // An instance that a reload replaced meanwhile has a successor to wait for.
+            let any_replaced = instances.iter().any(|instance| instance.retired.is_cancelled());
+            if !any_replaced || self.services().shutdown.is_cancelled() {
+                return;
+            }
+        }
+    }
+
     async fn await_attempts(
         &self,
         is_chosen: impl Fn(&Slot) -> bool,

@@ -63,6 +63,8 @@ pub(crate) struct Instance {
     service: watch::Sender<Option<Arc<raw::ServiceRef>>>,
     /// How the first attempt ended.
     pub(crate) attempt: SetOnce<Result<(), String>>,
+    /// Set once it has published tools, or its first attempt has ended.
+    pub(crate) listed: SetOnce<()>,
     pub(crate) calls: TaskTracker,
     /// The host wants it gone.
     pub(crate) retired: CancellationToken,
@@ -103,6 +105,7 @@ impl Instance {
             services: Arc::clone(services),
             report: Mutex::new(Report { state: RowState::Starting, status: Status::default(), made: Instant::now() }),
             attempt: SetOnce::new(),
+            listed: SetOnce::new(),
             calls: TaskTracker::new(),
             retired: services.shutdown.child_token(),
             cut_off: CancellationToken::new(),
@@ -166,6 +169,7 @@ impl Instance {
         } else {
             Err(status.error.unwrap_or_else(|| state.to_string()))
         });
+        let _ = self.listed.set(());
     }
 
     /// Runs the plugin until the instance is retired or fails.
@@ -245,6 +249,7 @@ impl Instance {
             self.services.registry.withdraw(self.slot, None);
         }
         let _ = self.attempt.set(Err("it was stopped".into()));
+        let _ = self.listed.set(());
         self.stopped.cancel();
     }
 }
@@ -310,7 +315,11 @@ impl raw::RowApi for Link {
             runner,
             tools: definitions.into_iter().map(tool).collect(),
         };
-        instance.services.registry.publish(generation).map_err(Into::into).into()
+        let published = instance.services.registry.publish(generation);
+        if published.is_ok() {
+            let _ = instance.listed.set(());
+        }
+        published.map_err(Into::into).into()
     }
 
     fn publish_entries(&self, kind: RStr<'_>, entries: RVec<raw::Entry>) {

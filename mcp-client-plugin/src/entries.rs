@@ -62,13 +62,18 @@ pub struct Entries {
 
 impl Kind {
     /// A server that has not declared this kind is not asked, and has no entries.
-    pub async fn fetch(&self, session: &Session) -> Result<Fetched<Entries>, Failure> {
+    pub async fn fetch(&self, session: &Session, max_bytes: usize) -> Result<Fetched<Entries>, Failure> {
         let mut entries = Entries::default();
         if !(self.offer)(&session.negotiated().offers).is_declared {
             return Ok(Fetched { items: entries, summary: Summary::default() });
         }
         let mut names = HashSet::new();
+        let mut bytes = 0;
         let add_page = |page: &str| {
+            bytes += page.len();
+            if bytes > max_bytes {
+                return Err(self.list.refuse(format!("it is larger than {max_bytes} bytes")));
+            }
             if !Cursor::new(page).at_array() {
                 return Err(self.list.refuse(format!("`{}` is not a list", self.list.key)));
             }

@@ -25,6 +25,7 @@ mod server_log;
 mod session;
 mod setup;
 mod sharing;
+mod stored;
 mod supervisor;
 mod tool;
 mod transport;
@@ -35,8 +36,8 @@ use host_abi::{Caller, Config, Error, Inspection, Plugin, Row, Runtime, State, S
 
 use crate::config::{Settings, SettingsError};
 
-/// What a row needs to stop, beyond its `closeTimeoutMs`.
-const DISPOSAL_MARGIN: Duration = Duration::from_secs(1);
+/// What a row needs to stop, beyond its `closeTimeoutMs`. It may first wait for the lists that it is to store.
+const DISPOSAL_MARGIN: Duration = Duration::from_secs(3);
 
 struct McpClient;
 

@@ -40,6 +40,10 @@ impl Setup {
         self.subscriptions.subscribe()
     }
 
+    pub fn has_subscriptions(&self) -> bool {
+        !self.subscriptions.borrow().uris.is_empty()
+    }
+
     pub fn is_subscribed(&self, uri: &str) -> bool {
         self.subscriptions.borrow().uris.contains(uri)
     }

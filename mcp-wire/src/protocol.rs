@@ -72,6 +72,18 @@ pub mod kind {
     pub const RESOURCE: &str = "resource";
     /// A resource template.
     pub const TEMPLATE: &str = "template";
+    /// A row has one entry of this kind if it has begun with a stored catalogue.
+    pub const STORED: &str = "stored";
+}
+
+/// The option by which a program has the `mcp-client` plugin store catalogues, and its values.
+pub mod catalogs {
+    /// The option's name.
+    pub const OPTION: &str = "mcp-client.catalogs";
+    /// Each server is asked, and its answers are stored.
+    pub const STORE: &str = "store";
+    /// Rows also begin with their stored catalogues, and sleep.
+    pub const USE: &str = "use";
 }
 
 /// Keys of `extensions` in capabilities.

@@ -1,7 +1,7 @@
 //! What the commands share that make one request of a host.
 
 use clap::Args;
-use cordis_mcp::{Focus, Listener};
+use cordis_mcp::{Catalogs, Focus, Listener};
 use serde_json::Value;
 
 use crate::app::App;
@@ -41,6 +41,9 @@ pub async fn consult(
     }
     let host = match app.host() {
         Some(host) => host,
+        None if matches!(request, Request::Tools { .. }) => {
+            app.start(Catalogs::Store.apply(app.builder(Trust::ThisFolder)).focus(focus))?
+        }
         None => app.start(app.builder(Trust::ThisFolder).focus(focus))?,
     };
     host.settled().await?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::Args;
 use cordis_mcp::text::{printable, safe_line};
-use cordis_mcp::{Host, Listener, RowState, RowStatus};
+use cordis_mcp::{Catalogs, Host, Listener, RowState, RowStatus};
 use cordis_os::process::ProcessTable;
 use serde::Serialize;
 
@@ -62,7 +62,7 @@ pub async fn run(app: &App, Options { watch, common }: Options) -> anyhow::Resul
         Report::of_running_hosts(app).await?
     } else {
         let _activity = Activity::new("starting the servers");
-        let host = app.start(app.builder(Trust::ThisFolder))?;
+        let host = app.start(Catalogs::Store.apply(app.builder(Trust::ThisFolder)))?;
         host.all_attempted().await;
         is_misconfigured = host.settled().await.is_err() || !host.faults().is_empty();
         Report::of_own_host(host)
@@ -82,7 +82,11 @@ pub async fn run(app: &App, Options { watch, common }: Options) -> anyhow::Resul
 
 /// A terminal is drawn anew. Anything else gets one report after another, each time that something has changed.
 async fn keep_showing(app: &App, common: Common) -> anyhow::Result<Exit> {
-    let own_host = if common.attach { None } else { Some(app.start(app.builder(Trust::ThisFolder).watch())?) };
+    let own_host = if common.attach {
+        None
+    } else {
+        Some(app.start(Catalogs::Store.apply(app.builder(Trust::ThisFolder)).watch())?)
+    };
     let redraws = io::stdout().is_terminal() && !common.json;
     let mut last_frame = None;
     loop {

@@ -12,5 +12,6 @@ mod oauth;
 mod overlays;
 mod projects;
 mod remote;
+mod sleep;
 
 mod support;

@@ -52,6 +52,12 @@ impl Profile {
         json::get(self.capabilities(), path).is_some()
     }
 
+    /// Whether it is an agent that begins its first turn without our tools unless they come at once. Claude Code waits
+    /// for 2 s, and Codex for 1 s.
+    pub fn is_hurried(&self) -> bool {
+        self.name.as_deref().is_some_and(|name| ["claude-code", "codex"].iter().any(|agent| name.starts_with(agent)))
+    }
+
     /// Whether the client is known not to show MCP Apps.
     pub fn lacks_apps(&self) -> bool {
         self.capabilities.is_some() && !self.declares(&["extensions", extension::APPS])

@@ -6,21 +6,29 @@ use std::time::Duration;
 
 use cordis_host::{Entry, Host, Snapshot};
 use mcp_wire::Revision;
-use mcp_wire::protocol::NAME_PREFIX;
+use mcp_wire::protocol::{NAME_PREFIX, kind};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
 
 use crate::subscriber::Subscriber;
 
 /// How long a merged list waits for its slowest row. Agents give up on a server after about ten seconds.
 pub const MERGED_LIST_TIMEOUT: Duration = Duration::from_secs(8);
+/// How long after its start a merged view lets rows without a stored catalogue hold back the tools of rows with one.
+const WAIT_BESIDE_STORED_ROWS: Duration = Duration::from_millis(1500);
+/// How long after its start a merged view holds back any tools from a client that would begin without them.
+pub const WAIT_FOR_HURRIED_CLIENTS: Duration = Duration::from_millis(700);
 
 /// What all clients of one view share.
 pub struct View {
     /// The label or id of the one row that it shows; `None` for all.
     pub name: Option<String>,
-    /// The tools when the wait for the rows' first attempts ended. What differs from them later is announced.
+    created: Instant,
+    /// Says that a client has come which does not wait for its list.
+    has_hurried_client: CancellationToken,
+    /// The tools when the wait for the rows' first lists ended. What differs from them later is announced.
     first_tools: OnceCell<Arc<ToolList>>,
     tools: Mutex<Option<Arc<ToolList>>>,
     subscribers: Mutex<Vec<Weak<Subscriber>>>,
@@ -45,7 +53,14 @@ impl ToolList {
 
 impl View {
     pub fn new(name: Option<String>) -> Self {
-        Self { name, first_tools: OnceCell::new(), tools: Mutex::default(), subscribers: Mutex::default() }
+        Self {
+            name,
+            created: Instant::now(),
+            has_hurried_client: CancellationToken::new(),
+            first_tools: OnceCell::new(),
+            tools: Mutex::default(),
+            subscribers: Mutex::default(),
+        }
     }
 
     pub fn is_merged(&self) -> bool {
@@ -62,16 +77,43 @@ impl View {
         self.row(host).is_none_or(|shown| shown == row)
     }
 
-    /// Waits for the first attempts of its rows, the first time that it is called.
+    /// Shortens the wait for the rows' first lists.
+    pub fn hurry(&self) {
+        self.has_hurried_client.cancel();
+    }
+
+    /// Waits for the first lists of its rows, the first time that it is called.
     pub async fn started(&self, host: &Host) -> &Arc<ToolList> {
         let wait = async || {
             match &self.name {
-                Some(row) => host.attempted(row).await,
-                None => drop(timeout(MERGED_LIST_TIMEOUT, host.settled()).await),
+                Some(row) => host.listed(row).await,
+                None => tokio::select! {
+                    _ = timeout(MERGED_LIST_TIMEOUT, host.all_listed()) => {}
+                    () = self.slow_rows_are_overdue(host) => {}
+                },
             }
             self.tools(host)
         };
         self.first_tools.get_or_init(wait).await
+    }
+
+    /// Resolves when the tools that are listed are no longer to wait for those that are not.
+    async fn slow_rows_are_overdue(&self, host: &Host) {
+        let for_hurried_client = async {
+            self.has_hurried_client.cancelled().await;
+            sleep_until(self.created + WAIT_FOR_HURRIED_CLIENTS).await;
+        };
+        let for_stored_rows = async {
+            sleep_until(self.created + WAIT_BESIDE_STORED_ROWS).await;
+            let mut changes = host.subscribe_to_entries();
+            while host.entries(kind::STORED).is_empty() && changes.changed().await {}
+        };
+        tokio::select! {
+            () = for_hurried_client => {}
+            () = for_stored_rows => {}
+        }
+        let mut changes = host.subscribe();
+        while host.tools().is_empty() && changes.changed().await {}
     }
 
     pub fn tools(&self, host: &Host) -> Arc<ToolList> {

@@ -9,16 +9,20 @@ use host_abi::{ReportedError, Runtime};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
+use super::activity::Activity;
 use super::burst::Burst;
 use super::freshness::Freshness;
 use super::health::Health;
 use super::limit::{CallLimit, Permit};
+use super::open_tasks::OpenTasks;
+use super::table::ToolTable;
 use crate::config::{Settings, Target};
 use crate::excerpt::excerpt;
 use crate::failure::Failure;
 use crate::output_schema::Obstacle;
-use crate::session::Session;
+use crate::session::{Reply, Session};
 use crate::setup::Setup;
+use crate::stored::Mode;
 
 /// A call that gets its permit with less time left than this is not sent. Calls that were queued together expire
 /// together, and would otherwise all reach the server just before they time out.
@@ -33,6 +37,13 @@ pub struct Server {
     pub established: Mutex<Option<Arc<Session>>>,
     /// Signals that a call waits for the next attempt to connect.
     pub connection_wanted: Notify,
+    /// The server's latest list, or why it has given none since the row was last asleep.
+    pub tools: Mutex<Result<Arc<ToolTable>, Failure>>,
+    pub mode: Mode,
+    /// The row's `idleTimeoutMs`, if the program lets rows sleep.
+    pub idle_timeout: Option<Duration>,
+    pub activity: Activity,
+    pub open_tasks: OpenTasks,
     pub setup: Arc<Setup>,
     pub health: Health,
     pub freshness: Freshness,
@@ -44,7 +55,14 @@ pub struct Server {
 
 impl Server {
     pub fn new(settings: Settings, runtime: &Runtime) -> Self {
+        let mode = Mode::of(runtime);
+        let idle_timeout = settings.idle_timeout.filter(|_| mode == Mode::Use);
         Self {
+            tools: Mutex::new(Err(Failure::Lost("it has not listed its tools yet".into()))),
+            mode,
+            idle_timeout,
+            activity: Activity::new(idle_timeout.map(|_| runtime.clone())),
+            open_tasks: OpenTasks::default(),
             limit: settings.max_concurrent_calls.map(|limit| CallLimit::new(&settings.target, limit)),
             settings: Arc::new(settings),
             runtime: runtime.clone(),
@@ -92,6 +110,13 @@ impl Server {
             let _ = connection.changed().await;
         }
         connection.borrow().clone()
+    }
+
+    /// Without an idle timeout, a server that has been used is never put to sleep, so its tasks need no tracking.
+    pub(super) fn note_tasks(&self, method: &str, params: &str, outcome: &Result<Reply, Failure>) {
+        if self.idle_timeout.is_some() {
+            self.open_tasks.note(method, params, outcome.as_ref(), self.runtime.now());
+        }
     }
 
     /// The failure of a request whose time is up.

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use host_abi::{Call, Error, Tools};
+use mcp_wire::protocol::method;
 use mcp_wire::{Field, RpcError};
 
 use super::limit::Permit;
 use super::server::Server;
+use super::table::ToolTable;
 use crate::catalog::{self, Action};
 use crate::failure::Failure;
 use crate::output_schema::Outcome;
@@ -16,14 +18,19 @@ use crate::tool::ServerTool;
 
 pub struct Bridge {
     pub server: Arc<Server>,
-    pub actions: Vec<Action>,
+    pub table: Arc<ToolTable>,
 }
 
 impl Tools for Bridge {
     type Output = ToolResult;
 
     async fn call(&self, call: Call) -> Result<ToolResult, Error> {
-        let Server { settings, runtime, burst, .. } = &*self.server;
+        let Server { settings, runtime, burst, activity, .. } = &*self.server;
+        let _open = activity.begin_use();
+        if !activity.is_awake() {
+            // The start has a time limit of its own.
+            Box::pin(activity.wake()).await;
+        }
         let mut is_sent = false;
         let outcome =
             runtime.timeout(settings.role.wait_for(settings.call_timeout), self.run(&call, &mut is_sent)).await;
@@ -42,14 +49,24 @@ impl Bridge {
     async fn run(&self, call: &Call, is_sent: &mut bool) -> Result<ToolResult, Failure> {
         let permit = self.server.permit().await?;
         let session = self.server.session().await?;
+        let latest;
+        let action = match self.table.action_at(call.index, self.server.activity.sleeps()) {
+            Some(action) => action,
+            None => {
+                latest = self.server.tools.lock().clone()?;
+                let name = &self.table.names[call.index];
+                let is_gone = || Failure::Invalid(format!("not sent: the server no longer has the tool {name}"));
+                latest.action_named(name).ok_or_else(is_gone)?
+            }
+        };
         *is_sent = true;
-        match self.run_on(&session, call, permit.as_ref()).await {
+        match self.run_on(&session, action, call, permit.as_ref()).await {
             // The server has not run the call, so it may be sent again.
             Err(Failure::SessionRefused(_)) if self.server.reconnects_on_demand() => {
                 *is_sent = false;
                 let session = Box::pin(self.server.next_session(Some(&session))).await?;
                 *is_sent = true;
-                Box::pin(self.run_on(&session, call, permit.as_ref())).await
+                Box::pin(self.run_on(&session, action, call, permit.as_ref())).await
             }
             outcome => outcome,
         }
@@ -58,10 +75,10 @@ impl Bridge {
     async fn run_on(
         &self,
         session: &Session,
+        action: &Action,
         call: &Call,
         permit: Option<&Arc<Permit>>,
     ) -> Result<ToolResult, Failure> {
-        let action = &self.actions[call.index];
         let reservation = permit.map(|permit| Arc::clone(permit) as Reservation);
         let base = Request {
             forwarded: &call.meta,
@@ -85,6 +102,7 @@ impl Bridge {
             permit.finish();
         }
         self.server.health.note_call(answer.as_ref().err());
+        self.server.note_tasks(method::CALL_TOOL, &call.meta, &answer);
         let Reply { message, is_final } = answer?;
         let result = ToolResult(message);
         if is_final && let Action::Call(tool) = action {

@@ -68,6 +68,11 @@ pub struct Fields {
     /// Whether the host fails to start if this server does.
     #[serde(default)]
     pub fail_on_startup_error: bool,
+    /// When the server is started, and whether it is put to sleep if nobody uses it.
+    #[serde(default)]
+    pub start: Start,
+    /// The server is put to sleep after this long without a request, unless it has an open subscription or task.
+    pub idle_timeout_ms: Option<Millis>,
     /// How a server that has gone is brought back.
     #[serde(default)]
     pub reconnect: Reconnect,
@@ -132,6 +137,18 @@ pub enum ToolLoading {
     #[default]
     Eager,
     OnDemand,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Start {
+    /// At once. It is put to sleep if no request has used it after 30 s.
+    #[default]
+    Auto,
+    /// With a stored catalogue, not until it is used.
+    Lazy,
+    /// At once, and it is kept.
+    Eager,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]

@@ -15,7 +15,7 @@ use cordis_os::Environment;
 use host_abi::{Config, Fault};
 
 use self::fields::{Fields, MIN_SUMMARY_LENGTH};
-pub use self::fields::{Protocol, Reconnect, Scope, schema};
+pub use self::fields::{Protocol, Reconnect, Scope, Start, schema};
 pub use self::filter::{Filter, Names, Selection};
 pub use self::oauth::{CallbackHost, OAuth, is_scope};
 pub use self::role::{Role, SharedServer};
@@ -31,6 +31,8 @@ pub struct Settings {
     pub startup_timeout: Duration,
     pub close_timeout: Duration,
     pub fail_on_startup_error: bool,
+    pub start: Start,
+    pub idle_timeout: Option<Duration>,
     pub reconnect: Reconnect,
     pub max_message_bytes: usize,
     pub max_instruction_bytes: usize,
@@ -90,6 +92,8 @@ impl Settings {
             return Err(Fault::new(["catalogDescriptionMaxLength"], format!("must be at least {MIN_SUMMARY_LENGTH}")));
         }
         Ok(Self {
+            start: if fields.fail_on_startup_error { Start::Eager } else { fields.start },
+            idle_timeout: fields.idle_timeout_ms.map(|timeout| timeout.0),
             target: Target::read(&fields)?,
             filter: Filter::new(fields.include_tools, fields.exclude_tools)?,
             server_name: fields.server_name,

@@ -65,7 +65,7 @@ impl Authorization {
 }
 
 /// 256 random bits, in characters that are safe in a URL.
-fn random_text() -> Result<String, getrandom::Error> {
+pub fn random_text() -> Result<String, getrandom::Error> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes)?;
     Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))

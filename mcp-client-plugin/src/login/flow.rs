@@ -6,7 +6,7 @@ use std::sync::Arc;
 use host_abi::{Caller, Runtime};
 use serde_json::json;
 
-use super::authorization::{Authorization, OFFLINE_ACCESS, code_in};
+use super::authorization::{Authorization, OFFLINE_ACCESS, code_in, random_text};
 use super::callback::{Answer, Callback, answer_in};
 use super::discovery::{Discovered, discover};
 use super::error::LoginError;
@@ -92,6 +92,7 @@ impl Flow<'_> {
         let answer = self.await_answer(request.page.as_str(), &callback, &request.state).await?;
         let code = code_in(&answer, metadata)?;
         let mut grant = Grant {
+            id: random_text()?,
             issuer,
             resource: discovered.resource.clone(),
             token_endpoint: metadata.token_endpoint.clone(),

@@ -16,6 +16,9 @@ const RENEWAL_MARGIN: u64 = 30;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
+    /// Tells this login from all others, however often its tokens are renewed. Earlier versions have not written it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub id: String,
     pub issuer: String,
     /// `None` if the parameter is left out.
     pub resource: Option<String>,

@@ -119,6 +119,14 @@ impl Keeper {
         self.state.lock().grant.is_some()
     }
 
+    /// What tells the current login from others. It holds no token, and stays the same when they are renewed.
+    pub fn login(&self) -> Option<String> {
+        self.reread();
+        let state = self.state.lock();
+        let grant = state.grant.as_ref().filter(|grant| grant.tokens.is_some())?;
+        Some([&*grant.id, &grant.issuer, &grant.client.id, &grant.scopes.join(" ")].join("\n"))
+    }
+
     /// Takes up what a login, a logout or another host's refresh has changed.
     pub fn reread(&self) -> Option<Arc<Token>> {
         let mut state = self.state.lock();

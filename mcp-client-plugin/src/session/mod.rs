@@ -25,3 +25,4 @@ mod tasks;
 
 pub use self::connection::Session;
 pub use self::request::{Reply, Request, Reservation};
+pub use self::restore::restore_log_level;

@@ -51,6 +51,17 @@ async fn await_subscriptions(session: &Session, negotiated: &Arc<NegotiatedSessi
     }
 }
 
+/// For a level that a client has set while the session was being opened, and that [`restore`] may have missed.
+pub async fn restore_log_level(session: &Session) {
+    let negotiated = session.negotiated();
+    if negotiated.is_modern() {
+        session.set_log_level(*session.setup.log_level.lock());
+    } else {
+        let limit = TIMEOUT.min(session.settings.startup_timeout / 2);
+        let _ = session.runtime.timeout(limit, send_log_level(session, &negotiated)).await;
+    }
+}
+
 async fn send_log_level(session: &Session, negotiated: &Arc<NegotiatedSession>) {
     let level = *session.setup.log_level.lock();
     if let Some(level) = level {

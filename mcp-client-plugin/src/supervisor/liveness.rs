@@ -12,7 +12,7 @@ use crate::session::Session;
 const TIMEOUTS_BEFORE_RESTART: u32 = 3;
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
 /// The delays of the early ping. A command that ends with its one call is gone by then, and so sends none.
-const DELAY_AFTER_FIRST_ANSWER: Duration = Duration::from_secs(5);
+const DELAY_AFTER_FIRST_ANSWER: Duration = Duration::from_millis(500);
 const DELAY_AFTER_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// What is known of a row's server, over all of its connections.

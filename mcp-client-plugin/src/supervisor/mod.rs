@@ -1,7 +1,9 @@
-//! Keeps one server connected and its tools current, for as long as its row lives.
+//! Keeps one server connected and its tools current, for as long as its row lives and does not sleep.
 
+mod idle;
 mod liveness;
 mod login;
+mod recorder;
 mod retry;
 mod status;
 mod tools;
@@ -15,13 +17,19 @@ use host_abi::{Row, State};
 
 use self::liveness::Liveness;
 use self::login::LoginWait;
+use self::recorder::{Recorder, Restored};
 use self::retry::{Decision, RetryPolicy};
 use self::status::Reporter;
 use self::tools::{Fetcher, Publisher};
 use crate::bridge::{Server, ServerService};
-use crate::config::{Role, Settings};
+use crate::config::{Role, Settings, Start};
 use crate::failure::Failure;
-use crate::session::Session;
+use crate::process;
+use crate::session::{Session, restore_log_level};
+
+/// How long a server whose catalogue is stored waits to be started, unless a request needs it. Starting servers takes
+/// the processors from an agent that is asking for its lists just then.
+const START_DELAY: Duration = Duration::from_millis(100);
 
 pub async fn supervise(settings: Settings, row: Row) {
     for name in settings.target.unexpanded() {
@@ -30,13 +38,17 @@ pub async fn supervise(settings: Settings, row: Row) {
     }
     let server = Arc::new(Server::new(settings, row.runtime()));
     let reporter = Reporter::new(row.clone(), &server.settings);
+    let service = ServerService::new(&row, &server);
+    let login = LoginWait::new(&server);
+    let recorder = Recorder::new(&row, &server, &service, login.keeper.clone());
     let mut supervisor = Supervisor {
         row: &row,
         server: &server,
         reporter: &reporter,
-        publisher: Publisher::new(&row, &server, &reporter),
-        service: ServerService::new(&row, &server),
-        login: LoginWait::new(&server),
+        publisher: Publisher::new(&row, &server, &reporter, &recorder),
+        recorder: &recorder,
+        service: &service,
+        login,
         liveness: Liveness::default(),
         session: None,
     };
@@ -46,8 +58,12 @@ pub async fn supervise(settings: Settings, row: Row) {
         never = reporter.follow_background_host() => match never {},
         () = supervisor.keep_connected() => {}
     }
+    server.activity.stop();
     if let Some(limit) = &server.limit {
         limit.stop();
+    }
+    if let Some(session) = &supervisor.session {
+        recorder.finish(session).await;
     }
     supervisor.close().await;
 }
@@ -57,7 +73,8 @@ struct Supervisor<'a> {
     server: &'a Server,
     reporter: &'a Reporter,
     publisher: Publisher<'a>,
-    service: ServerService,
+    recorder: &'a Recorder<'a>,
+    service: &'a ServerService,
     login: LoginWait,
     liveness: Liveness,
     /// The connection that is being made, used or closed.
@@ -67,28 +84,67 @@ struct Supervisor<'a> {
 impl Supervisor<'_> {
     async fn close(&mut self) {
         if let Some(session) = &self.session {
+            self.recorder.save(session).await;
             session.close().await;
         }
         self.session = None;
     }
 
+    /// Publishes the stored catalogue, and returns when the server is to be started.
+    async fn begin(&mut self) {
+        let Server { settings, runtime, activity, .. } = self.server;
+        match (self.recorder.restore().await, settings.start) {
+            (Restored::Nothing, _) | (_, Start::Eager) => {}
+            (Restored::Exact, Start::Lazy) => self.sleep().await,
+            _ => drop(runtime.timeout(START_DELAY, activity.wanted()).await),
+        }
+        activity.begin_waking();
+    }
+
+    /// Closes the connection of a row that counts as asleep, and waits until a request needs another.
+    async fn sleep(&mut self) {
+        tracing::info!("{}: sleeping until it is used", self.server.settings.server_name);
+        self.publisher.invalidate();
+        self.reporter.report(State::Sleeping, None, None);
+        self.close().await;
+        process::return_free_memory();
+        self.server.activity.wanted().await;
+        self.reporter.report(State::Starting, None, None);
+    }
+
+    /// Has requests fail with `cause` until the next connection.
+    fn disconnect(&self, cause: Failure) {
+        let Server { connection, established, freshness, open_tasks, .. } = self.server;
+        freshness.suspend();
+        connection.send_modify(|connection| *connection = Err(cause));
+        established.lock().take();
+        open_tasks.clear();
+        self.reporter.edit(|status| {
+            status.pid = None;
+            status.protocol = None;
+        });
+    }
+
     /// Returns when there will be no further attempt.
     async fn keep_connected(&mut self) {
-        let Server { settings, runtime, connection, established, freshness, .. } = self.server;
+        let Server { settings, runtime, activity, .. } = self.server;
         let name = &settings.server_name;
         let max_attempts = settings.reconnect.max_attempts;
         let mut policy = RetryPolicy::new(settings);
+        self.begin().await;
+        let has_stored_tools = !activity.is_awake();
         loop {
             let mut connected_at = None;
-            let Err(cause) = Box::pin(self.run_connection(&mut connected_at)).await;
+            let Err(cause) = Box::pin(self.run_connection(&mut connected_at)).await else {
+                self.disconnect(Failure::closed());
+                self.sleep().await;
+                // The server has worked until it was put to sleep.
+                policy = RetryPolicy::new(settings);
+                continue;
+            };
             let uptime = connected_at.map_or(Duration::ZERO, |connected_at| runtime.now() - connected_at);
-            freshness.suspend();
-            connection.send_modify(|connection| *connection = Err(failure_of_calls(&cause)));
-            established.lock().take();
-            self.reporter.edit(|status| {
-                status.pid = None;
-                status.protocol = None;
-            });
+            self.disconnect(failure_of_calls(&cause));
+            activity.finish_waking();
             if matches!(settings.role, Role::Background) {
                 crate::sharing::announce_end(self.row, &cause);
                 return self.reporter.report(State::Failed, Some(&cause), None);
@@ -121,7 +177,10 @@ impl Supervisor<'_> {
                     tracing::error!(
                         "{name}: {cause}; giving up after {max_attempts} restarts in a row, until its row is reloaded"
                     );
-                    self.row.withdraw();
+                    // A stored catalogue stays if the server has never started, so that a call tells the cause.
+                    if self.publisher.has_ever_listed() || !has_stored_tools {
+                        self.row.withdraw();
+                    }
                     return self.reporter.report(State::Failed, Some(&cause), None);
                 }
                 Decision::StayDown => {
@@ -140,8 +199,8 @@ impl Supervisor<'_> {
         self.reporter.edit(|status| status.restarts += 1);
     }
 
-    /// Connects, serves the connection, and returns why it has ended.
-    async fn run_connection(&mut self, connected_at: &mut Option<Duration>) -> Result<Infallible, Failure> {
+    /// Connects, serves the connection, and returns why it has ended. `Ok` means that the row now counts as asleep.
+    async fn run_connection(&mut self, connected_at: &mut Option<Duration>) -> Result<(), Failure> {
         let Server { settings, runtime, connection, established, setup, health, .. } = self.server;
         let session = Session::open(settings, runtime, Some(self.row), self.login.keeper.clone(), Arc::clone(setup))?;
         self.session = Some(Arc::clone(&session));
@@ -151,12 +210,16 @@ impl Supervisor<'_> {
         let mut fetcher = Fetcher::new(&session);
         let mut handshakes = session.handshakes();
         let start = async {
+            let log_level = *setup.log_level.lock();
             session.connect().await?;
             // A server may ask the client for its roots before it lists its tools, and a client answers only once its own
             // handshake is over. So what that handshake needs is published first.
             *established.lock() = Some(Arc::clone(&session));
-            let negotiated = Arc::clone(&handshakes.borrow_and_update());
-            self.service.announce(&negotiated);
+            handshakes.mark_unchanged();
+            self.service.announce(&session);
+            if *setup.log_level.lock() != log_level {
+                restore_log_level(&session).await;
+            }
             Ok::<_, Failure>(fetcher.fetch().await)
         };
         let Ok(started) = runtime.timeout(settings.role.wait_for(settings.startup_timeout), start).await else {
@@ -169,7 +232,7 @@ impl Supervisor<'_> {
         connection.send_modify(|connection| *connection = Ok(Arc::clone(&session)));
         let announce_renewals = async {
             while handshakes.changed().await.is_ok() {
-                self.service.announce(&session.negotiated());
+                self.service.announce(&session);
             }
         };
         tokio::select! {
@@ -180,6 +243,8 @@ impl Supervisor<'_> {
             cause = self.liveness.hang(self.server, &session) => Err(cause),
             never = self.publisher.follow(fetcher, first_list, &mut self.login) => match never {},
             never = report_outages(self.server, &session, self.reporter) => match never {},
+            never = self.recorder.follow(&session) => match never {},
+            () = idle::fall_asleep(self.server, self.service, &session, self.reporter) => Ok(()),
         }
     }
 }

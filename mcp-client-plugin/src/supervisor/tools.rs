@@ -8,9 +8,10 @@ use host_abi::{Row, Runtime, State};
 use tokio::sync::watch;
 
 use super::login::LoginWait;
+use super::recorder::Recorder;
 use super::status::Reporter;
 use crate::backoff::Backoff;
-use crate::bridge::{Bridge, Server, Validity};
+use crate::bridge::{Bridge, Server, ToolTable, Validity};
 use crate::catalog::{self, Catalog};
 use crate::failure::Failure;
 use crate::paging::{Fetched, TOOLS};
@@ -51,12 +52,26 @@ pub struct Publisher<'a> {
     row: &'a Row,
     server: &'a Arc<Server>,
     reporter: &'a Reporter,
+    recorder: &'a Recorder<'a>,
+    /// Whether there are tools that can be called.
     has_tools: bool,
+    has_ever_listed: bool,
 }
 
 impl<'a> Publisher<'a> {
-    pub fn new(row: &'a Row, server: &'a Arc<Server>, reporter: &'a Reporter) -> Self {
-        Self { row, server, reporter, has_tools: false }
+    pub fn new(row: &'a Row, server: &'a Arc<Server>, reporter: &'a Reporter, recorder: &'a Recorder<'a>) -> Self {
+        Self { row, server, reporter, recorder, has_tools: false, has_ever_listed: false }
+    }
+
+    /// Whether the server itself has ever listed its tools for this row.
+    pub fn has_ever_listed(&self) -> bool {
+        self.has_ever_listed
+    }
+
+    /// Notes that the published tools cannot be called until the server has listed them again.
+    pub fn invalidate(&mut self) {
+        *self.server.tools.lock() = Err(Failure::Lost("it has not listed its tools yet".into()));
+        self.has_tools = false;
     }
 
     /// Publishes each list, starting with `fetched`. It fetches the next when the list may have changed, when a client
@@ -67,7 +82,7 @@ impl<'a> Publisher<'a> {
         mut fetched: Result<Fetched<Catalog>, Failure>,
         login: &mut LoginWait,
     ) -> Infallible {
-        let Server { settings, runtime, health, freshness, .. } = &**self.server;
+        let Server { settings, runtime, health, freshness, activity, tools, .. } = &**self.server;
         let mut retries = settings.reconnect.backoff();
         let mut published_digest = None;
         loop {
@@ -75,7 +90,19 @@ impl<'a> Publisher<'a> {
             self.reporter.edit(|status| {
                 status.protocol = fetcher.session.negotiated().version.map(|version| version.to_string())
             });
-            match fetched.and_then(|catalog| self.publish(catalog, &fetcher)) {
+            if let Ok(Fetched { items, summary }) = &fetched {
+                // What a server lists after it has been used may be the result of that use.
+                let is_unused_change = published_digest != Some(summary.digest) && activity.last_use().is_none();
+                if published_digest.is_none() || is_unused_change {
+                    self.recorder.note_tools(items, fetcher.session);
+                }
+            }
+            let published = fetched.and_then(|catalog| self.publish(catalog, &fetcher));
+            if let (Err(failure), Err(cause)) = (&published, &mut *tools.lock()) {
+                *cause = failure.clone();
+            }
+            activity.finish_waking();
+            match published {
                 Ok(digest) => {
                     retries.reset();
                     if published_digest != Some(digest) {
@@ -123,16 +150,18 @@ impl<'a> Publisher<'a> {
     fn publish(&mut self, Fetched { items, summary }: Fetched<Catalog>, fetcher: &Fetcher<'_>) -> Result<u64, Failure> {
         let Catalog { definitions, own_names, actions, unmatched_patterns } = items;
         let name = &self.server.settings.server_name;
-        if !self.has_tools {
+        if !std::mem::replace(&mut self.has_ever_listed, true) {
             for pattern in unmatched_patterns {
                 tracing::warn!("{name}: {pattern} matches none of its tools, as the server itself names them");
             }
         }
         let count = definitions.len();
-        let bridge = Bridge { server: Arc::clone(self.server), actions };
+        let table = Arc::new(ToolTable::fetched(&definitions, actions, self.server.activity.sleeps()));
+        let bridge = Bridge { server: Arc::clone(self.server), table: Arc::clone(&table) };
         let published = self.row.publish_with_own_names(definitions, own_names, bridge);
         self.has_tools = published.is_ok();
         published.map_err(|clash| Failure::Invalid(format!("it has no tools, as {clash}")))?;
+        *self.server.tools.lock() = Ok(table);
         match self.reporter.state() {
             State::Starting => tracing::info!("{name}: ready, with {count} tools"),
             State::Ready => tracing::debug!("{name}: fetched {count} tools"),

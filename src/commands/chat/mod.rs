@@ -12,7 +12,7 @@ use anyhow::anyhow;
 use clap::Args;
 use cordis_chat::{Conversation, Endpoint, EndpointError, KEY_HELP, Settings, TurnError};
 use cordis_mcp::gateway::Gateway;
-use cordis_mcp::{AttachmentStore, Route};
+use cordis_mcp::{AttachmentStore, Catalogs, Route};
 use cordis_os::this_process::FILE_TOO_LARGE_SIGNAL;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -68,7 +68,7 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     // With a handler, a limit on file size makes a write fail instead of ending the process.
     let _file_too_large = signal(SignalKind::from_raw(FILE_TOO_LARGE_SIGNAL))?;
     let store = AttachmentStore::new(state.join("attachments"));
-    let host = app.start(app.builder(Trust::ThisFolder).attachments(store).watch())?;
+    let host = app.start(Catalogs::UseAndSleep.apply(app.builder(Trust::ThisFolder)).attachments(store).watch())?;
     let gateway = Gateway::new(host.clone());
     let _control = control::Socket::open(app, Trust::ThisFolder, None).serve(&gateway);
     let activity = Activity::new("starting the servers");

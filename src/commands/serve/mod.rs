@@ -10,7 +10,7 @@ use std::path::Path;
 use anyhow::bail;
 use clap::Args;
 use cordis_mcp::gateway::{self, Gateway};
-use cordis_mcp::{Focus, RowError, RowState};
+use cordis_mcp::{Catalogs, Focus, RowError, RowState};
 use mcp_wire::protocol::GATEWAYS_VARIABLE;
 
 use self::lineage::Lineage;
@@ -45,7 +45,7 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     let control = control::Socket::open(app, Trust::OnlyNamed, options.name.clone());
     let port = http::Port::open(app, options.http).await?;
 
-    let builder = app.builder(Trust::OnlyNamed).watch();
+    let builder = Catalogs::UseAndSleep.apply(app.builder(Trust::OnlyNamed)).watch();
     let builder = builder.environment(app.environment.clone().with(GATEWAYS_VARIABLE, lineage.all_names));
     let builder = builder.focus(options.name.clone().map_or(Focus::Everything, Focus::Row));
     let host =

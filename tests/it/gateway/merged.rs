@@ -38,7 +38,6 @@ fn prompts_resources_templates_and_completions_are_merged() {
         let mut view = View::of_all(&scene, way);
         let offered = view.greeting()["result"]["capabilities"].take();
         assert!(["prompts", "resources", "completions"].iter().all(|key| offered.get(key).is_some()), "{offered}");
-        assert!(LISTS.iter().all(|method| scene.journal("a", method).is_empty()), "nothing is fetched unasked");
 
         assert_eq!(view.prompts(), ["a__greet", "b__greet"]);
         assert_eq!(view.uris(), ["note://a/one", "note://b/one"]);

@@ -1,5 +1,6 @@
 //! `login` and `logout`, and rows that use a login.
 
+mod catalogs;
 mod clients;
 mod discovery;
 mod dsh;

@@ -14,6 +14,8 @@ pub struct Served {
 impl Served {
     /// Returns once the row has made its first attempt.
     pub fn start(scene: &Scene) -> Self {
+        // With a stored catalogue, the list would come before that attempt.
+        let _ = std::fs::remove_dir_all(scene.path(".cache"));
         let mut gateway = Gateway::start(scene, Transport::Stdio, &["-vv"]);
         let mut client = gateway.connect_with(Era::Legacy, json!({"elicitation": {}}));
         client.names();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_wire::protocol::{extension, method};
+use mcp_wire::protocol::{extension, kind, method};
 use mcp_wire::{Object, Revision, RpcError, json, translate};
 use serde_json::json;
 use tokio::time::timeout;
@@ -12,6 +12,7 @@ use crate::client::Standing;
 use crate::exchange::{Exchange, Outcome, Reply};
 use crate::profile::{Profile, invalid_params, supported_versions};
 use crate::servers::Server;
+use crate::view::WAIT_FOR_HURRIED_CLIENTS;
 
 /// How long the view of all servers waits for their instructions.
 const INSTRUCTIONS_TIMEOUT: Duration = Duration::from_secs(1);
@@ -23,7 +24,7 @@ pub async fn initialize(exchange: &Exchange<'_>) -> Outcome {
     if proposed.capabilities().len() > MAX_CAPABILITIES_BYTES {
         return Err(invalid_params(format!("`capabilities` may have at most {} KiB", MAX_CAPABILITIES_BYTES >> 10)));
     }
-    let server = server_of_view(exchange).await?;
+    let server = server_of_view(exchange, &proposed).await?;
     // A server that has only an older revision answers with that one, and so do we on its behalf.
     let revision = server.as_ref().map_or(proposed.revision, |server| server.revision.min(proposed.revision));
     exchange.client.set_profile(Arc::new(proposed.agreed(revision)));
@@ -39,7 +40,7 @@ pub async fn initialize(exchange: &Exchange<'_>) -> Outcome {
 }
 
 pub async fn discover(exchange: &Exchange<'_>) -> Outcome {
-    let server = server_of_view(exchange).await?;
+    let server = server_of_view(exchange, &exchange.profile).await?;
     let description = describe(exchange, server.as_deref(), Revision::MODERN);
     let mut result = Object::parse(&description).with("supportedVersions", supported_versions());
     result.retain(|key, _| !["protocolVersion", "serverInfo"].contains(&key));
@@ -47,10 +48,15 @@ pub async fn discover(exchange: &Exchange<'_>) -> Outcome {
 }
 
 /// Waits for what the handshake needs. Returns the server of a one-server view, unless its row is of another plugin.
-async fn server_of_view(exchange: &Exchange<'_>) -> Result<Option<Arc<Server>>, RpcError> {
+async fn server_of_view(exchange: &Exchange<'_>, client: &Profile) -> Result<Option<Arc<Server>>, RpcError> {
     let host = &exchange.state.host;
     let Some(row) = exchange.view().row(host) else {
-        let _ = timeout(INSTRUCTIONS_TIMEOUT, host.all_attempted()).await;
+        let mut limit = INSTRUCTIONS_TIMEOUT;
+        if client.is_hurried() {
+            exchange.view().hurry();
+            limit = WAIT_FOR_HURRIED_CLIENTS;
+        }
+        let _ = timeout(limit, host.all_listed()).await;
         return Ok(None);
     };
     // The server may ask the client for its roots before it lists its tools, so this must not wait for those.
@@ -84,7 +90,11 @@ fn describe(exchange: &Exchange<'_>, server: Option<&Server>, to: Revision) -> S
             let result =
                 translate::result(method::DISCOVER, &server.handshake, server.revision, to.min(server.revision));
             let capabilities = translate::server_capabilities(server.capabilities(), server.revision, to);
-            json::set(&result, &["capabilities"], &with_listed_tools(exchange, server, &capabilities))
+            let mut capabilities = with_listed_tools(exchange, server, &capabilities);
+            if can_announce && exchange.state.host.entries(kind::STORED).iter().any(|row| row.row() == server.row) {
+                capabilities = with_changing_lists(capabilities);
+            }
+            json::set(&result, &["capabilities"], &capabilities)
         }
         None if exchange.view().is_merged() => {
             let mut result = Object::new().with("capabilities", merged_capabilities(exchange, to, can_announce));
@@ -104,6 +114,16 @@ fn with_listed_tools(exchange: &Exchange<'_>, server: &Server, capabilities: &st
         return capabilities.into();
     }
     json::set(capabilities, &["tools"], "{}")
+}
+
+/// A stored list may have to be corrected, and a client heeds that only if it has been told that lists can change.
+fn with_changing_lists(mut capabilities: String) -> String {
+    for list in ["tools", "prompts", "resources"] {
+        if json::get(&capabilities, &[list]).is_some_and(|declared| declared.starts_with('{')) {
+            capabilities = json::set(&capabilities, &[list, "listChanged"], "true");
+        }
+    }
+    capabilities
 }
 
 /// All that any row might offer, because rows come and go after the handshake.

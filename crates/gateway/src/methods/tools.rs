@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cordis_host::{Arguments, Entry, Request, RequestError};
+use cordis_host::{Arguments, Entry, Request, RequestError, RowState};
 use mcp_wire::protocol::{NAME_PREFIX, extension};
 use mcp_wire::repair::SchemaIds;
 use mcp_wire::{Field, Object, RpcError, json};
@@ -33,6 +33,7 @@ pub async fn list(exchange: &Exchange<'_>) -> Outcome {
     let list = current(state, view).await;
     if list.tools.is_empty()
         && let Some(row) = view.row(&state.host)
+        && !state.host.row(&row).is_ok_and(|status| status.state == RowState::Starting)
     {
         check_ready(exchange, &row)?;
     }

@@ -1,0 +1,172 @@
+//! Finds and stores the catalogues of one row.
+//!
+//! A row has a folder, named by a digest of all that can change its server's answers apart from the client. In it, each
+//! kind of client has a file. The one that `tools` and `status` write also serves clients that have none yet.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use cordis_os::folders;
+use host_abi::{Client, Runtime};
+use mcp_wire::protocol::catalogs;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::content::StoredCatalog;
+use super::{files, prune};
+use crate::config::{Settings, Target};
+use crate::oauth::Keeper;
+
+/// The file for a host that describes no client.
+const DEFAULT_FILE: &str = "default";
+
+/// What the program wants done with catalogues.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Ignore,
+    Store,
+    /// Also begin with the stored one, and let the row sleep.
+    Use,
+}
+
+impl Mode {
+    pub fn of(runtime: &Runtime) -> Self {
+        match runtime.option(catalogs::OPTION).and_then(|value| value.to_str()) {
+            Some(catalogs::STORE) => Self::Store,
+            Some(catalogs::USE) => Self::Use,
+            _ => Self::Ignore,
+        }
+    }
+}
+
+pub struct Found {
+    pub catalog: StoredCatalog,
+    /// Whether it was stored for another kind of client, to which the server may answer differently.
+    pub is_provisional: bool,
+}
+
+pub struct Store {
+    root: PathBuf,
+    settings: Arc<Settings>,
+    /// Has taken in all of the folder's name but the login, which can change while the row runs.
+    digest: Sha256,
+    keeper: Option<Arc<Keeper>>,
+}
+
+impl Store {
+    /// `None` if the user has no cache folder.
+    pub fn new(settings: &Arc<Settings>, runtime: &Runtime, keeper: Option<Arc<Keeper>>) -> Option<Self> {
+        let root = crate::environment::of(runtime).cache_folder()?.join("catalogues");
+        // Another version may name or filter the same tools differently.
+        let mut digest = Sha256::new_with_prefix(env!("CARGO_PKG_VERSION")).chain_update(&settings.evaluated);
+        match settings.role.shared_server() {
+            Some(shared) => {
+                digest.update(&shared.identity);
+                digest.update(shared.folder.as_os_str().as_encoded_bytes());
+            }
+            None if depends_on_the_folder(settings) => digest.update(runtime.folder().as_os_str().as_encoded_bytes()),
+            None => {}
+        }
+        Some(Self { root, settings: Arc::clone(settings), digest: digest.chain_update([0]), keeper })
+    }
+
+    fn folder(&self) -> PathBuf {
+        let login = self.keeper.as_ref().and_then(|keeper| keeper.login()).unwrap_or_default();
+        self.root.join(hex::encode(&self.digest.clone().chain_update(login).finalize()[..16]))
+    }
+
+    /// Whether a catalogue may be stored for some client.
+    pub fn has_any(&self) -> bool {
+        // Whoever else could write there could give a model instructions.
+        folders::is_private(&self.root) && self.folder().is_dir()
+    }
+
+    pub fn find(&self, client: &Client) -> Option<Found> {
+        let folder = self.folder();
+        let read = |name: &str| serde_json::from_str(&files::read(&folder.join(name))?).ok();
+        match read(&self.file_name(client)) {
+            Some(catalog) => Some(Found { catalog, is_provisional: false }),
+            None => Some(Found { catalog: read(DEFAULT_FILE)?, is_provisional: true }),
+        }
+    }
+
+    /// Stores all of it that holds no secret. A failure costs only the speed of the next start.
+    pub fn save(&self, client: &Client, mut catalog: StoredCatalog) {
+        let name = &self.settings.server_name;
+        let folder = self.folder();
+        let path = folder.join(self.file_name(client));
+        if catalog.server.hold_a_secret() {
+            tracing::info!("{name}: its catalogue is not stored, because it holds a secret");
+            return remove_files(&folder, |_| true);
+        }
+        for list in &mut catalog.lists {
+            list.take_if(|list| list.holds_a_secret());
+        }
+        let json = serde_json::to_string(&catalog).expect("it holds only strings and lists");
+        if files::read(&path).is_some_and(|stored| stored == json) {
+            return;
+        }
+        if path.ends_with(DEFAULT_FILE) {
+            // The server has changed, so what it has told other clients is probably out of date too.
+            remove_files(&folder, |other| other != path && files::read(other).is_none_or(|stored| stored != json));
+        }
+        if let Err(error) = self.write(&folder, &path, &json) {
+            tracing::info!("{name}: cannot store its catalogue in {}: {error}", self.root.display());
+            // An earlier catalogue is now known to be wrong.
+            remove_files(&folder, |other| other == path);
+        }
+    }
+
+    fn write(&self, folder: &Path, path: &Path, json: &str) -> io::Result<()> {
+        folders::create_private(&self.root)?;
+        if !folders::is_private(&self.root) {
+            return Err(io::Error::other("others have access to that folder"));
+        }
+        folders::create_private(folder)?;
+        files::write(path, json)?;
+        prune::after_write(&self.root, json.len());
+        Ok(())
+    }
+
+    /// A digest of the revision and the capabilities that the server is shown.
+    fn file_name(&self, client: &Client) -> String {
+        // A shared server is shown the same whoever its clients are.
+        let description = client.description.as_ref().filter(|_| self.settings.role.shared_server().is_none());
+        let Some(description) = description else { return DEFAULT_FILE.into() };
+        let mut description: Value = serde_json::from_str(description).unwrap_or_else(|_| description.as_str().into());
+        if let Some(Value::Object(capabilities)) = description.get_mut("capabilities")
+            && !self.settings.roots
+        {
+            capabilities.remove("roots");
+        }
+        let mut shown = match description.get("capabilities") {
+            Some(capabilities) => json!([description["protocolVersion"], capabilities]),
+            None => description,
+        };
+        shown.sort_all_objects();
+        hex::encode(&Sha256::digest(shown.to_string())[..16])
+    }
+}
+
+/// Whether the server can tell in which folder the host runs.
+fn depends_on_the_folder(settings: &Settings) -> bool {
+    let has_fixed_folder = match &settings.target {
+        Target::Stdio(program) => program.cwd.as_ref().is_some_and(|cwd| Path::new(cwd).is_absolute()),
+        Target::StreamableHttp(_) | Target::Sse(_) => true,
+    };
+    settings.roots || !has_fixed_folder
+}
+
+/// Removes the chosen files of a row's folder, and the folder if that leaves it empty.
+fn remove_files(folder: &Path, is_chosen: impl Fn(&Path) -> bool) {
+    if !folders::is_private(folder) {
+        return;
+    }
+    for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if is_chosen(&path) {
+            let _ = fs::remove_file(path);
+        }
+    }
+    let _ = fs::remove_dir(folder);
+}
