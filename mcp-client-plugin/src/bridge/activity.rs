@@ -22,6 +22,8 @@ enum Phase {
 #[derive(Default)]
 struct Requests {
     open: usize,
+    /// Those of the open ones that wait for the server to wake.
+    waiting: usize,
     /// Whether one has used the server since it was last asleep.
     has_used: bool,
     /// When the last of those ended.
@@ -73,6 +75,7 @@ impl Activity {
 
     /// Has the server started, and waits until that attempt has ended, however it ends.
     pub async fn wake(&self) {
+        let _waiting = WaitingRequest::begin(self);
         self.begin_waking();
         let _ = self.phase.subscribe().wait_for(|phase| *phase == Phase::Awake).await;
     }
@@ -120,7 +123,7 @@ impl Activity {
         self.requests.lock().open > 0
     }
 
-    /// Waits until a request ends and leaves no other open. It may also return for an earlier such moment.
+    /// Waits until no request is open, apart from those that wait for a wake. It may also return for an earlier such moment.
     pub async fn became_idle(&self) {
         self.became_idle.notified().await;
     }
@@ -140,6 +143,18 @@ impl Activity {
         self.enter_sleep(&mut self.requests.lock());
     }
 
+    /// Has all requests that have not been sent yet wait for the next connection. Returns whether no other is open.
+    pub fn hold_requests(&self) -> bool {
+        let mut requests = self.requests.lock();
+        if self.is_awake() {
+            self.enter_sleep(&mut requests);
+        }
+        if requests.waiting > 0 {
+            self.begin_waking();
+        }
+        requests.open <= requests.waiting
+    }
+
     fn enter_sleep(&self, requests: &mut Requests) {
         requests.has_used = false;
         requests.sleeps += 1;
@@ -157,8 +172,28 @@ impl Drop for OpenRequest<'_> {
         {
             requests.last_use = clock.now();
         }
-        if requests.open == 0 {
+        if requests.open <= requests.waiting {
             became_idle.notify_one();
         }
+    }
+}
+
+/// Counts a request as waiting for the server to wake, until it is dropped.
+struct WaitingRequest<'a>(&'a Activity);
+
+impl<'a> WaitingRequest<'a> {
+    fn begin(activity: &'a Activity) -> Self {
+        let mut requests = activity.requests.lock();
+        requests.waiting += 1;
+        if requests.open <= requests.waiting {
+            activity.became_idle.notify_one();
+        }
+        Self(activity)
+    }
+}
+
+impl Drop for WaitingRequest<'_> {
+    fn drop(&mut self) {
+        self.0.requests.lock().waiting -= 1;
     }
 }

@@ -112,6 +112,10 @@ impl Bridge {
     }
 
     fn check_output(&self, tool: &ServerTool, result: &ToolResult, session: &Session) -> Result<(), Failure> {
+        // A background host has checked the result, unless it came as that of a task.
+        if self.server.settings.role.shared_server().is_some() && !tool.requires_task {
+            return Ok(());
+        }
         let Some(schema) = tool.output_schema.as_ref().filter(|_| !result.reports_failure()) else { return Ok(()) };
         match schema.check(result.0.field(Field::StructuredContent), &self.server.runtime) {
             Outcome::Valid => Ok(()),

@@ -44,6 +44,14 @@ pub async fn fall_asleep(server: &Server, service: &ServerService, session: &Arc
     }
 }
 
+/// Returns once a shared server's background host has asked us to leave, and the requests in flight have ended.
+pub async fn leave_when_asked(server: &Server, session: &Session) {
+    session.closing().await;
+    while !server.activity.hold_requests() {
+        server.activity.became_idle().await;
+    }
+}
+
 /// How long the server may be idle. `None` if it is kept.
 fn timeout(server: &Server, is_used: bool) -> Option<Duration> {
     if server.mode != Mode::Use || is_used || server.settings.start == Start::Eager {

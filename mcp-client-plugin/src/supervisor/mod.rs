@@ -112,6 +112,19 @@ impl Supervisor<'_> {
         self.reporter.report(State::Starting, None, None);
     }
 
+    /// A shared server has been ended on purpose. That is no failure, so the row sleeps until it needs the server.
+    async fn pause_after_stop(&mut self, was_connected: bool) {
+        let Server { activity, setup, .. } = self.server;
+        activity.hold_requests();
+        self.disconnect(Failure::Stopped);
+        if was_connected && self.publisher.has_ever_listed() && !setup.has_subscriptions() {
+            return self.sleep().await;
+        }
+        self.publisher.invalidate();
+        self.close().await;
+        activity.begin_waking();
+    }
+
     /// Has requests fail with `cause` until the next connection.
     fn disconnect(&self, cause: Failure) {
         let Server { connection, established, freshness, open_tasks, .. } = self.server;
@@ -142,16 +155,16 @@ impl Supervisor<'_> {
                 policy = RetryPolicy::new(settings);
                 continue;
             };
+            if matches!(cause, Failure::Stopped) {
+                self.pause_after_stop(connected_at.is_some()).await;
+                continue;
+            }
             let uptime = connected_at.map_or(Duration::ZERO, |connected_at| runtime.now() - connected_at);
             self.disconnect(failure_of_calls(&cause));
             activity.finish_waking();
             if matches!(settings.role, Role::Background) {
                 crate::sharing::announce_end(self.row, &cause);
                 return self.reporter.report(State::Failed, Some(&cause), None);
-            }
-            if matches!(cause, Failure::Stopped) {
-                self.close().await;
-                continue;
             }
             if let Failure::LoginNeeded(need) = &cause {
                 self.close().await;
@@ -238,12 +251,12 @@ impl Supervisor<'_> {
         tokio::select! {
             biased;
             cause = session.inbox.closed() => Err(cause),
-            () = session.closing() => Err(Failure::Stopped),
             () = announce_renewals => Err(Failure::closed()),
             cause = self.liveness.hang(self.server, &session) => Err(cause),
             never = self.publisher.follow(fetcher, first_list, &mut self.login) => match never {},
             never = report_outages(self.server, &session, self.reporter) => match never {},
             never = self.recorder.follow(&session) => match never {},
+            () = idle::leave_when_asked(self.server, &session) => Err(Failure::Stopped),
             () = idle::fall_asleep(self.server, self.service, &session, self.reporter) => Ok(()),
         }
     }
