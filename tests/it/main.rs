@@ -12,6 +12,7 @@ mod oauth;
 mod overlays;
 mod projects;
 mod remote;
+mod sharing;
 mod sleep;
 
 mod support;

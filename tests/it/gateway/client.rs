@@ -228,6 +228,11 @@ impl Client {
             .map(|(_, line)| line.clone())
     }
 
+    pub fn count_responses_to(&self, id: &Value) -> usize {
+        let inbox = self.inbox.0.lock().unwrap();
+        inbox.iter().filter(|(message, _)| message["id"] == *id && message["method"].is_null()).count()
+    }
+
     #[track_caller]
     pub fn wait(&self, id: &Value) -> Value {
         serde_json::from_str(&until("the response comes", || self.response_to(id))).unwrap()

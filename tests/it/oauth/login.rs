@@ -170,3 +170,18 @@ fn a_token_error_is_shown_whatever_its_status() {
         log_in(&provider.scene(json!({}))).exits(1).says("bad_client not <redacted>");
     }
 }
+
+#[test]
+fn a_shared_row_waits_for_its_login_too() {
+    let provider = Provider::new();
+    let config =
+        json!({"scope": "user", "reconnect": {"maxAttempts": 1, "initialDelayMs": 60_000, "maxDelayMs": 60_000}});
+    let scene = crate::support::SharedScene(provider.scene(config));
+    scene.run(&ECHO).exits(1).says("401").says(ADVICE);
+    let mut host = Served::start(&scene);
+    assert_eq!(await_state(&scene, "blocked")["restarts"], 0);
+    log_in(&scene).exits(0);
+    host.await_tool("web__echo");
+    host.works();
+    assert_eq!(await_state(&scene, "ready")["clients"], 1);
+}

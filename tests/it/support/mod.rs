@@ -4,12 +4,14 @@ mod built;
 pub mod rows;
 mod running;
 mod scene;
+mod shared;
 
 use std::time::{Duration, Instant};
 
 pub use self::built::{artifact, cargo, fixture, root};
 pub use self::running::{Running, logged};
 pub use self::scene::{Done, Scene};
+pub use self::shared::SharedScene;
 
 /// Only a test that fails waits this long, so it is generous enough for a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
