@@ -7,6 +7,8 @@
         serverName: reference_memory
         transport: stdio
         command: mcp-server-memory
+        # It has one memory wherever you are, so one process serves all of your agents.
+        scope: user
         # Each write replaces its whole file, so writes that overlap all succeed and only one survives.
         maxConcurrentCalls: 1
         env:

@@ -121,6 +121,8 @@ class Scene:
         for process in self.processes:
             process.kill()
             process.wait()
+        # Shared servers outlive their clients. This reaches only those of the step's own home.
+        subprocess.run([product(), "stop"], cwd=self.dir, env=self.env, capture_output=True, timeout=TIMEOUT_S)
         shutil.rmtree(self.dir, ignore_errors=True)
 
     def add_to_path(self, *folders: Path) -> None:

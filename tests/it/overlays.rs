@@ -4,7 +4,7 @@ use std::fs;
 
 use cordis_mcp::config::{Value, parse};
 
-use crate::support::{Scene, fixture, root};
+use crate::support::{Scene, SharedScene, fixture, root};
 
 /// File, row id, server name, command.
 const OVERLAYS: [[&str; 4]; 3] = [
@@ -18,13 +18,14 @@ fn overlay(file: &str) -> String {
 }
 
 /// A scene in which each overlay's command runs the fixture.
-fn with_stand_ins() -> Scene {
-    let mut scene = Scene::new();
+fn with_stand_ins() -> SharedScene {
+    let mut scene = SharedScene::new();
     fs::create_dir(scene.path("bin")).unwrap();
     for [.., command] in OVERLAYS {
         std::os::unix::fs::symlink(fixture(), scene.path("bin").join(command)).unwrap();
     }
-    scene.set_env("PATH", scene.path("bin").display());
+    let bin = scene.path("bin");
+    scene.set_env("PATH", bin.display());
     scene
 }
 
@@ -68,4 +69,6 @@ fn the_reference_store_is_the_ambient_one_or_else_in_the_home_folder() {
     assert_eq!(store(&scene), scene.path(".dsh-mcp-reference-memory.jsonl").to_str().unwrap());
     scene.set_env("MEMORY_FILE_PATH", "/elsewhere/memory.jsonl");
     assert_eq!(store(&scene), "/elsewhere/memory.jsonl");
+    // Each store has a shared server of its own.
+    assert_eq!(scene.run(&["stop"]).exits(0).out, "stopped reference_memory\n".repeat(2));
 }

@@ -104,7 +104,10 @@ def check_two_processes(scene: Scene, *cordis: Word, overlay: Path = REFERENCE.o
 
     assert value not in call(*REFERENCE.search)
     call(*REFERENCE.store(f"{SUBJECT} is {value}"))
+    # The server is shared, and the value is to be found by another process.
+    assert scene.run(*cordis, "stop") == "stopped reference_memory\n"
     assert value in call(*REFERENCE.search)
+    scene.run(*cordis, "stop")
     return value
 
 
