@@ -3,6 +3,8 @@
 //! This crate logs nothing, because a plugin's dependencies do not reach the host's log. It returns its warnings.
 
 pub mod claim;
+#[cfg(target_os = "linux")]
+pub mod embedded;
 mod environment;
 pub mod files;
 pub mod folders;

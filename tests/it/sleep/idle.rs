@@ -140,3 +140,14 @@ async fn the_library_neither_stores_nor_sleeps_unless_it_is_asked_to() {
     host.shutdown().await;
     assert!(cached_files(&scene).is_empty() && scene.journal("s", "prompts/list").is_empty());
 }
+
+#[test]
+fn a_gateway_keeps_no_copy_of_the_plugins_code() {
+    let scene = idle_scene();
+    let (served, mut client) = serve(&scene, &["s"]);
+    pid(&mut client, "pid");
+    // Only root may look into the process.
+    let Ok(maps) = fs::read_to_string(format!("/proc/{}/maps", served.child.id())) else { return };
+    let of_copy: Vec<_> = maps.lines().filter(|line| line.contains("memfd:cordis-plugin")).collect();
+    assert!(!of_copy.is_empty() && !of_copy.iter().any(|line| line.contains("r-xp")), "{maps}");
+}
