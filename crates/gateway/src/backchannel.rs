@@ -25,8 +25,6 @@ pub struct Backchannel {
     pub profile: Arc<Profile>,
     /// `None` for the way to the only client outside its requests.
     pub request: Mutex<Option<OpenRequest>>,
-    /// The client's own channel, which is used while there is no request.
-    pub own_channel: Option<Arc<dyn Channel>>,
     /// Takes the requests for a modern client, which cannot be sent any.
     pub questions: Option<mpsc::Sender<Question>>,
 }
@@ -76,7 +74,7 @@ impl Backchannel {
         let mut answer = if self.profile.is_modern() {
             self.ask_in_next_round(method, params.into()).await?
         } else {
-            self.ask_now(method, &params).await?
+            self.ask_now(row, method, &params).await?
         };
         if self.client.view.is_merged() {
             answer = task_ids::unqualify(&answer, task_ids::RELATED, row).unwrap_or(answer);
@@ -84,17 +82,23 @@ impl Backchannel {
         Ok(translate::client_response(method, &answer, server_revision).into())
     }
 
-    async fn ask_now(&self, method: &str, params: &str) -> Result<String, Failure> {
+    async fn ask_now(&self, row: &str, method: &str, params: &str) -> Result<String, Failure> {
         if self.client.standing == Standing::Transient {
             return Err(refused("the client has no session, so its answer could not reach us"));
         }
-        let of_request = self.request.lock().as_ref().map(|request| Arc::clone(&request.channel));
-        if of_request.is_none() {
+        let request = self.request.lock().clone();
+        if request.is_none() {
             self.client.is_initialized.wait().await;
         }
         let channel =
-            of_request.or_else(|| self.own_channel.clone()).ok_or_else(|| refused("the request has ended"))?;
-        self.client.ask(&*channel, method, params).await
+            self.channel_for(request.as_ref()).ok_or_else(|| Failure::Other("the client has no open stream".into()))?;
+        self.client.ask(&*channel, row, method, params).await
+    }
+
+    /// The request's channel while that lasts, and then the client's own: a task outlasts the response that created it.
+    fn channel_for(&self, request: Option<&OpenRequest>) -> Option<Arc<dyn Channel>> {
+        let of_request = request.map(|request| &request.channel).filter(|channel| !channel.has_ended());
+        of_request.cloned().or_else(|| self.client.own_channel())
     }
 
     async fn ask_in_next_round(&self, method: &str, params: String) -> Result<String, Failure> {
@@ -128,7 +132,7 @@ impl Backchannel {
         match method {
             _ if !protocol::exists_in(method, self.profile.revision) => false,
             method::LOG => self.wants_log(params, request),
-            method::PROGRESS | method::ELICITATION_COMPLETE => true,
+            method::PROGRESS | method::ELICITATION_COMPLETE | method::TASK_STATUS => true,
             // A method that we do not know means something only to a client that knows which server it talks to.
             _ => !self.client.view.is_merged(),
         }
@@ -163,8 +167,13 @@ impl Peer for Backchannel {
             let Some(token) = request.as_ref().and_then(|request| request.progress_token.as_deref()) else { return };
             params = json::set(&params, &[meta::PROGRESS_TOKEN], token).into();
         }
+        if method == method::TASK_STATUS && self.client.view.is_merged() {
+            params = task_ids::qualify(&params, task_ids::OWN, row).map_or(params, Into::into);
+        }
+        // Outside any request, a notification waits its turn behind the handshake and the other notifications.
+        let channel = request.as_ref().and_then(|request| self.channel_for(Some(request)));
         let was_sent =
-            request.is_some_and(|request| request.channel.offer(&|out| encode::notification(out, method, &[&params])));
+            channel.is_some_and(|channel| channel.offer(&|out| encode::notification(out, method, &[&params])));
         // A legacy client can hear later, or on its session's stream, what the request's channel did not take.
         let can_wait = self.profile.revision < Revision::MODERN && self.client.standing != Standing::Transient;
         if !was_sent && can_wait && method != method::PROGRESS {

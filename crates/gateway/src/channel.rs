@@ -8,6 +8,11 @@ pub trait Channel: Send + Sync + 'static {
     /// Queues a message, unless the client is behind with reading. Returns whether it did.
     fn offer(&self, encode: &dyn Fn(&mut Vec<u8>)) -> bool;
 
+    /// Whether it is known to take nothing more.
+    fn has_ended(&self) -> bool {
+        false
+    }
+
     /// Waits until the client has caught up. Returns `false` if it never will.
     fn caught_up(&self) -> BoxFuture<'_, bool>;
 }

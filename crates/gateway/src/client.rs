@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use cordis_host::{Audience, Failure, ReportedError};
-use mcp_wire::protocol::method;
-use mcp_wire::{Message, Object, Revision, encode};
+use mcp_wire::protocol::{meta, method};
+use mcp_wire::{Message, Object, Revision, encode, json};
 use parking_lot::Mutex;
 use tokio::sync::{SetOnce, oneshot};
 
@@ -44,9 +44,18 @@ pub struct Client {
 struct State {
     profile: Option<Arc<Profile>>,
     subscriber: Option<Arc<Subscriber>>,
+    /// Its stream, or its session's GET stream.
+    own_channel: Option<Arc<dyn Channel>>,
     last_request_id: u64,
     /// Our requests that it has not answered yet.
-    unanswered: HashMap<u64, oneshot::Sender<Message>>,
+    unanswered: HashMap<u64, Asker>,
+}
+
+struct Asker {
+    row: String,
+    /// As JSON.
+    progress_token: Option<String>,
+    response: oneshot::Sender<Message>,
 }
 
 impl Client {
@@ -78,6 +87,23 @@ impl Client {
         self.state.lock().profile = Some(profile);
     }
 
+    /// The way to it outside its requests.
+    pub fn own_channel(&self) -> Option<Arc<dyn Channel>> {
+        self.state.lock().own_channel.clone()
+    }
+
+    pub fn set_own_channel(&self, channel: Arc<dyn Channel>) {
+        self.state.lock().own_channel = Some(channel);
+    }
+
+    /// The row whose open request has this progress token, if exactly one has.
+    pub fn row_with_progress_token(&self, token: &str) -> Option<String> {
+        let state = self.state.lock();
+        let mut rows = state.unanswered.values().filter(|open| open.progress_token.as_deref() == Some(token));
+        let only = rows.next()?;
+        rows.next().is_none().then(|| only.row.clone())
+    }
+
     /// What it wants to hear as a legacy client.
     pub fn subscriber(&self) -> Arc<Subscriber> {
         let mut state = self.state.lock();
@@ -90,7 +116,7 @@ impl Client {
     }
 
     /// Sends the client a request of the legacy era. If the future is dropped, the client is told so.
-    pub async fn ask(&self, channel: &dyn Channel, method: &str, params: &str) -> Result<String, Failure> {
+    pub async fn ask(&self, channel: &dyn Channel, row: &str, method: &str, params: &str) -> Result<String, Failure> {
         let gone = || Failure::Other("the client has gone".into());
         let (sender, response) = oneshot::channel();
         let id = {
@@ -100,11 +126,15 @@ impl Client {
             }
             state.last_request_id += 1;
             let id = state.last_request_id;
-            state.unanswered.insert(id, sender);
+            let progress_token = json::get(params, &["_meta", meta::PROGRESS_TOKEN]).map(Into::into);
+            state.unanswered.insert(id, Asker { row: row.into(), progress_token, response: sender });
             id
         };
         let _open = Unanswered { client: self, channel, id };
-        if !channel.deliver(|out| encode::request(out, id, method, &[params])).await {
+        // The SDKs send this request without params, and the plugin reports absent params as empty ones.
+        let is_bare = method == method::LIST_ROOTS && params == "{}";
+        let pieces = if is_bare { &[][..] } else { &[params] };
+        if !channel.deliver(|out| encode::request(out, id, method, pieces)).await {
             return Err(gone());
         }
         let response = response.await.map_err(|_| gone())?;
@@ -120,7 +150,7 @@ impl Client {
     pub fn take_response(&self, response: Message) {
         let asker = response.numeric_id().and_then(|id| self.state.lock().unanswered.remove(&id));
         if let Some(asker) = asker {
-            let _ = asker.send(response);
+            let _ = asker.response.send(response);
         }
     }
 

@@ -14,6 +14,7 @@ use crate::budget::Reservation;
 use crate::channel::Channel;
 use crate::client::Client;
 use crate::profile::{Metadata, Profile, invalid_params};
+use crate::servers::Server;
 use crate::state::State;
 use crate::view::View;
 
@@ -137,7 +138,6 @@ impl<'a> Exchange<'a> {
             client: Arc::clone(self.client),
             profile: Arc::clone(&self.profile),
             request: Mutex::new(Some(self.open_request())),
-            own_channel: None,
             questions,
         })
     }
@@ -160,11 +160,15 @@ impl<'a> Exchange<'a> {
             return reply;
         }
         let server = match row {
-            _ if self.view().is_merged() => None,
             Some(row) => self.state.servers.get(row),
             None => self.view().row(&self.state.host).and_then(|row| self.state.servers.get(&row)),
         };
-        let info = server.as_ref().and_then(|server| server.info.as_deref()).unwrap_or(&self.state.info);
-        reply.map(|json| translate::sign(json, info))
+        reply.map(|json| translate::sign(json, self.signature(server.as_deref())))
+    }
+
+    /// The `serverInfo` of whom the client talks to, when this server has answered.
+    pub fn signature<'s>(&'s self, server: Option<&'s Server>) -> &'s str {
+        let of_server = server.filter(|_| !self.view().is_merged()).and_then(|server| server.info.as_deref());
+        of_server.unwrap_or(&self.state.info)
     }
 }

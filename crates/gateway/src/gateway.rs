@@ -39,16 +39,13 @@ impl Gateway {
 
     /// The view of the row with this label or id, or without a name that of all rows.
     pub(crate) fn view(&self, name: Option<&str>) -> Result<Arc<View>, RowError> {
-        let name = name.map(String::from);
-        if let Some(view) = self.state.views.lock().get(&name) {
-            return Ok(Arc::clone(view));
-        }
-        if let Some(name) = &name {
+        if let Some(name) = name.filter(|name| self.state.servers.get(name).is_none()) {
             self.state.host.row(name)?;
         }
+        let name = name.map(String::from);
         let mut views = self.state.views.lock();
-        Ok(Arc::clone(views.entry(name.clone()).or_insert_with(|| {
-            let view = Arc::new(View::new(name));
+        Ok(Arc::clone(views.entry(name).or_insert_with_key(|name| {
+            let view = Arc::new(View::new(name.clone()));
             self.tasks.lock().spawn(notices::announce_changes(Arc::clone(&self.state), Arc::clone(&view)));
             view
         })))

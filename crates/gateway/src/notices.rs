@@ -3,8 +3,8 @@
 use std::sync::{Arc, Weak};
 
 use cordis_host::Observer;
+use mcp_wire::json;
 use mcp_wire::protocol::method;
-use mcp_wire::{Object, json};
 
 use crate::servers::{Server, ServerMap};
 use crate::state::State;
@@ -19,7 +19,7 @@ impl Observer for State {
                 match method {
                     method::PROMPTS_CHANGED | method::RESOURCES_CHANGED => subscriber.announce(method),
                     _ if subscriber.hears_everything => subscriber.tell(method, params),
-                    method::RESOURCE_UPDATED => tell_of_update(&subscriber, row, params),
+                    method::RESOURCE_UPDATED => tell_of_update(self, &subscriber, &view, row, params),
                     method::TASK_STATUS => tell_of_task(&subscriber, &view, row, params),
                     _ => {}
                 }
@@ -28,11 +28,14 @@ impl Observer for State {
     }
 }
 
-fn tell_of_update(subscriber: &Subscriber, row: &str, params: &str) {
-    let update = Object::parse(params);
-    if let Some(shown) = update.text("uri").and_then(|uri| subscriber.uri_of_update(row, &uri)) {
-        subscriber.tell(method::RESOURCE_UPDATED, &json::set(params, &["uri"], &json::quote(&shown)));
+fn tell_of_update(state: &State, subscriber: &Subscriber, view: &View, row: &str, params: &str) {
+    let Some(uri) = json::get(params, &["uri"]).and_then(json::unquote) else { return };
+    let Some(mut shown) = subscriber.uri_of_update(row, &uri) else { return };
+    // The update may be of a resource below the subscribed one, which the client will read next.
+    if view.is_merged() && !subscriber.is_subscribed(&(row.into(), uri.to_string())) && shown == uri {
+        shown = state.uris.show(row, &uri, &state.offers()).into();
     }
+    subscriber.tell(method::RESOURCE_UPDATED, &json::set(params, &["uri"], &json::quote(&shown)));
 }
 
 fn tell_of_task(subscriber: &Subscriber, view: &View, row: &str, params: &str) {

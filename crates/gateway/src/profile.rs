@@ -58,17 +58,29 @@ impl Profile {
         self.name.as_deref().is_some_and(|name| ["claude-code", "codex"].iter().any(|agent| name.starts_with(agent)))
     }
 
+    /// Whether it declares a capability that `other` does not.
+    pub fn declares_more_than(&self, other: &Self) -> bool {
+        Object::parse(self.capabilities()).iter().any(|(capability, _)| !other.declares(&[capability]))
+    }
+
     /// Whether the client is known not to show MCP Apps.
     pub fn lacks_apps(&self) -> bool {
         self.capabilities.is_some() && !self.declares(&["extensions", extension::APPS])
     }
 
-    /// The client as the `mcp-client` plugin presents it to servers.
-    pub fn description(&self) -> String {
+    /// The client as the `mcp-client` plugin presents it to servers. `request` is the one that this profile is from.
+    pub fn description(&self, request: &Message) -> String {
         let mut description = Object::new().with_text("protocolVersion", self.revision.as_str());
         description.set("capabilities", self.capabilities());
         if let Some(info) = &self.info {
             description.set("clientInfo", info.as_str());
+        }
+        if !self.is_modern() {
+            let mut others = Object::parse(request.body());
+            others.retain(|key, _| !["protocolVersion", "capabilities", "clientInfo"].contains(&key));
+            if !others.is_empty() {
+                description.set("others", others.to_json());
+            }
         }
         description.to_json()
     }
@@ -87,21 +99,37 @@ pub fn shared_client() -> String {
 }
 
 /// What a request's `_meta` says, each part as JSON. Each request picks its era, so one client may use both.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Metadata<'a> {
     pub version: Option<&'a str>,
     capabilities: Option<&'a str>,
     info: Option<&'a str>,
     pub progress_token: Option<&'a str>,
     log_level: Option<&'a str>,
+    /// Whether it has a log level, or a key that is not among these.
+    pub has_more: bool,
 }
 
 impl<'a> Metadata<'a> {
     pub fn of(request: &'a Message) -> Self {
-        let keys = [meta::VERSION, meta::CLIENT_CAPABILITIES, meta::CLIENT_INFO, meta::PROGRESS_TOKEN, meta::LOG_LEVEL];
-        let members = request.field(Field::Meta).map(|object| json::members(object, keys));
-        let [version, capabilities, info, progress_token, log_level] = members.unwrap_or_default();
-        Self { version, capabilities, info, progress_token, log_level }
+        const KEYS: [&str; 5] =
+            [meta::VERSION, meta::CLIENT_CAPABILITIES, meta::CLIENT_INFO, meta::PROGRESS_TOKEN, meta::LOG_LEVEL];
+        let Some(object) = request.field(Field::Meta) else { return Self::default() };
+        let (mut found, mut has_unknown) = ([None; KEYS.len()], false);
+        // The message has been checked, so this fails only for a `_meta` that is no object, which then says nothing.
+        let _ = json::Cursor::new(object).object(
+            |key| KEYS.iter().position(|known| *known == key),
+            |position, cursor| {
+                let value = cursor.raw()?;
+                match position {
+                    Some(position) => found[position] = Some(value).filter(|value| *value != "null"),
+                    None => has_unknown = true,
+                }
+                Ok(())
+            },
+        );
+        let [version, capabilities, info, progress_token, log_level] = found;
+        Self { version, capabilities, info, progress_token, log_level, has_more: has_unknown || log_level.is_some() }
     }
 
     pub fn is_modern(self) -> bool {

@@ -2,8 +2,8 @@
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
-use mcp_wire::protocol::{self, method};
-use mcp_wire::{Message, RpcError};
+use mcp_wire::protocol::{self, meta, method};
+use mcp_wire::{Message, RpcError, json};
 
 use crate::client::{Client, Standing};
 use crate::exchange::{Exchange, Outcome};
@@ -67,8 +67,12 @@ pub async fn take_notification(state: &State, client: &Client, notification: &Me
     let method = notification.method();
     let rows = match (&*method, client.view.row(&state.host)) {
         (method::INITIALIZED, _) => return drop(client.is_initialized.set(())),
+        (method::PROGRESS, _) => {
+            let token = json::get(notification.body(), &[meta::PROGRESS_TOKEN]);
+            token.and_then(|token| client.row_with_progress_token(token)).into_iter().collect()
+        }
         // A server with several clients would take one client's word for that of all.
-        (method::ROOTS_CHANGED | method::PROGRESS | method::TASK_STATUS, _) if client.standing != Standing::Only => {
+        (method::ROOTS_CHANGED | method::TASK_STATUS, _) if client.standing != Standing::Only => {
             return;
         }
         (_, Some(row)) => vec![row],

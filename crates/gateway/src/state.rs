@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use cordis_host::Host;
+use cordis_host::{Host, RowState};
 use mcp_wire::LogLevel;
 use mcp_wire::protocol::kind;
 use parking_lot::Mutex;
@@ -15,8 +15,9 @@ use crate::budget::Budget;
 use crate::rounds::Rounds;
 use crate::search::Search;
 use crate::servers::Servers;
+use crate::subscriber::Subscriber;
 use crate::upstream::Upstream;
-use crate::uris::{Offers, Uris};
+use crate::uris::{Offers, Presence, Uris};
 use crate::view::View;
 
 /// How a gateway behaves.
@@ -71,8 +72,18 @@ impl State {
         }
     }
 
-    pub fn offers(&self) -> Offers {
-        Offers { resources: self.host.entries(kind::RESOURCE), templates: self.host.entries(kind::TEMPLATE) }
+    pub fn offers(&self) -> Offers<'_> {
+        let presence = |row: &str| match self.servers.get(row) {
+            Some(_) => Presence::Running,
+            None if self.host.row(row).is_ok_and(|row| row.state != RowState::Disabled) => Presence::Down,
+            None => Presence::Removed,
+        };
+        let [resources, templates] = [kind::RESOURCE, kind::TEMPLATE].map(|kind| self.host.entries(kind));
+        Offers { resources, templates, presence: Box::new(presence) }
+    }
+
+    pub fn subscribers_of(&self, row: &str) -> Vec<Arc<Subscriber>> {
+        self.views_of(row).iter().flat_map(|view| view.subscribers()).collect()
     }
 
     pub fn views_of(&self, row: &str) -> Vec<Arc<View>> {
@@ -80,9 +91,14 @@ impl State {
         views.into_iter().filter(|view| view.shows(&self.host, row)).collect()
     }
 
-    /// The most detailed level that any client of this row has set.
+    /// The most detailed level that any client of this row has set. Beside a client that has set none it is `info` or
+    /// more detailed, so that one client cannot silence another.
     pub fn wanted_log_level(&self, row: &str) -> Option<LogLevel> {
-        let subscribers = self.views_of(row).into_iter().flat_map(|view| view.subscribers());
-        subscribers.filter_map(|subscriber| *subscriber.log_level.lock()).min()
+        let subscribers = self.subscribers_of(row);
+        let levels =
+            subscribers.iter().filter(|subscriber| subscriber.is_legacy()).map(|legacy| *legacy.log_level.lock());
+        let levels: Vec<_> = levels.collect();
+        let most_detailed = *levels.iter().flatten().min()?;
+        Some(if levels.contains(&None) { most_detailed.min(LogLevel::Info) } else { most_detailed })
     }
 }

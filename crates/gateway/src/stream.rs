@@ -78,6 +78,7 @@ impl Gateway {
         let mut client = Client::new(self.view(options.row.as_deref())?, standing, Revision::LATEST_LEGACY);
         client.needs_forms_named &= options.extension.is_none();
         let outbox = Arc::new(Outbox::default());
+        client.set_own_channel(Arc::clone(&outbox) as _);
         let connection = Arc::new(Connection {
             state: Arc::clone(&self.state),
             client: Arc::new(client),
@@ -88,7 +89,13 @@ impl Gateway {
             options,
         });
         let _notifier = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&connection).deliver_notifications()));
-        let reader = Reader { connection, requests: JoinSet::new(), allowance: BURST, introduced: None };
+        let reader = Reader {
+            connection,
+            requests: JoinSet::new(),
+            allowance: BURST,
+            introduced: None,
+            is_introduced_for_good: false,
+        };
         let reader = AbortOnDropHandle::new(tokio::spawn(reader.run(input)));
         let mut writer = AbortOnDropHandle::new(tokio::spawn(async move { outbox.write_to(output).await }));
         tokio::select! {
@@ -180,6 +187,8 @@ struct Reader {
     allowance: usize,
     /// What the host's servers have been told of their only client.
     introduced: Option<Arc<Profile>>,
+    /// Whether that came from more than a probe, so that only another handshake would change it.
+    is_introduced_for_good: bool,
 }
 
 impl Drop for Reader {
@@ -285,36 +294,39 @@ impl Reader {
 
     /// Tells the host's servers who their client is, from its first request that says so.
     fn introduce(&mut self, request: &Message) {
-        let Connection { state, client, channel, has_answered_handshake, .. } = &*self.connection;
-        let profile = if request.method() == method::INITIALIZE {
-            Profile::of_handshake(request.body())
-        } else if self.introduced.is_some() {
+        let Connection { state, client, has_answered_handshake, .. } = &*self.connection;
+        let method = request.method();
+        if self.is_introduced_for_good && method != method::INITIALIZE {
             // Some clients never say that they are initialized, but their next request shows it.
             if has_answered_handshake.initialized() && !client.is_initialized.initialized() {
                 let _ = client.is_initialized.set(());
             }
             return;
-        } else if let Ok(profile) = Metadata::of(request).profile() {
-            profile
-        } else {
-            // A probe that we refuse is followed by a handshake. Any other request needs the rows now.
-            if !Metadata::of(request).is_modern() && ![method::DISCOVER, method::PING].contains(&&*request.method()) {
-                state.host.stop_expecting_client();
-            }
-            return;
+        }
+        let metadata = Metadata::of(request);
+        let profile = match metadata.profile() {
+            _ if method == method::INITIALIZE => Profile::of_handshake(request.body()),
+            Ok(profile) => profile,
+            // A probe that we refuse is followed by a handshake.
+            Err(_) if metadata.is_modern() || [method::DISCOVER, method::PING].contains(&&*method) => return,
+            Err(_) => return state.host.stop_expecting_client(),
         };
+        self.is_introduced_for_good = method != method::DISCOVER;
         // Telling the servers again restarts them, which is only worth it if they would behave differently.
-        if self.introduced.as_ref().is_some_and(|known| known.capabilities() == profile.capabilities()) {
+        if self
+            .introduced
+            .as_ref()
+            .is_some_and(|known| known.revision == profile.revision && !profile.declares_more_than(known))
+        {
             return;
         }
         let profile = Arc::clone(self.introduced.insert(Arc::new(profile)));
-        let description = profile.description();
+        let description = profile.description(request);
         let backchannel = Backchannel {
             servers: Arc::downgrade(&state.servers),
             client: Arc::clone(client),
             profile,
             request: Mutex::new(None),
-            own_channel: Some(Arc::clone(channel)),
             questions: None,
         };
         state.host.set_client(description, Listener::of(Arc::new(backchannel)));

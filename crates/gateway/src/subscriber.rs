@@ -58,6 +58,14 @@ impl Subscriber {
         }
     }
 
+    pub fn is_legacy(&self) -> bool {
+        self.subscription_id.is_none()
+    }
+
+    pub fn is_subscribed(&self, key: &RowUri) -> bool {
+        self.resources.lock().contains_key(key)
+    }
+
     /// Returns `false` if the client has too many subscriptions, or the URI is too long.
     pub fn subscribe(&self, key: RowUri, share: Arc<Subscription>, is_qualified: bool) -> bool {
         let mut resources = self.resources.lock();

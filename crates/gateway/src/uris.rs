@@ -5,7 +5,6 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
 use cordis_host::{Entry, Snapshot};
 use mcp_wire::uri_template;
@@ -28,26 +27,52 @@ pub fn split(uri: &str) -> Option<(&str, &str)> {
     uri.strip_prefix(PREFIX).or_else(|| uri.strip_prefix(APP_PREFIX))?.split_once('/')
 }
 
-/// What the rows have listed. An entry's name is its URI or its template.
-pub struct Offers {
+/// What the rows offer now. An entry's name is its URI or its template.
+pub struct Offers<'a> {
     pub resources: Snapshot,
     pub templates: Snapshot,
+    pub presence: Box<dyn Fn(&str) -> Presence + Send + 'a>,
 }
 
-impl Offers {
-    /// The rows that list this URI or this template.
-    fn listers<'a>(&'a self, uri: &str) -> BTreeSet<&'a str> {
-        self.resources.find_all(uri).iter().chain(self.templates.find_all(uri)).map(Entry::row).collect()
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Presence {
+    Running,
+    /// In the config, but without its lists.
+    Down,
+    Removed,
+}
 
-    /// The rows that list this URI, or else those that have a template for it.
-    fn rows_with<'a>(&'a self, uri: &str) -> BTreeSet<&'a str> {
-        let listers = self.listers(uri);
+impl Offers<'_> {
+    /// The rows that list this URI or this template, or else those that have a template for it.
+    fn rows_with(&self, uri: &str) -> BTreeSet<&str> {
+        let listers: BTreeSet<_> =
+            self.resources.find_all(uri).iter().chain(self.templates.find_all(uri)).map(Entry::row).collect();
         if !listers.is_empty() {
             return listers;
         }
         self.templates.iter().filter(|template| uri_template::matches(template.name(), uri)).map(Entry::row).collect()
     }
+
+    /// Whether a URI that was made from this row's template could also fit a template of another row.
+    pub fn overlaps_another(&self, row: &str, template: &str) -> bool {
+        let own_example = example(template);
+        let overlaps = |other: &str| {
+            uri_template::matches(other, &own_example) || uri_template::matches(template, &example(other))
+        };
+        self.templates.iter().any(|other| other.row() != row && overlaps(other.name()))
+    }
+}
+
+/// One URI that fits the template.
+fn example(template: &str) -> String {
+    let mut parts = template.split('{');
+    let mut uri = parts.next().unwrap_or_default().to_owned();
+    for (expression, literal) in parts.filter_map(|part| part.split_once('}')) {
+        // The other operators may expand to nothing.
+        let value = if expression.starts_with(['?', '&', '#', ';', '.', '/']) { "" } else { "x" };
+        uri.extend([value, literal]);
+    }
+    uri
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -65,18 +90,34 @@ pub struct Uris(Mutex<Owners>);
 /// When the newer generation is full, the older one is forgotten.
 #[derive(Default)]
 struct Owners {
-    newer: HashMap<Box<str>, Arc<str>>,
-    older: HashMap<Box<str>, Arc<str>>,
+    newer: HashMap<Box<str>, Owner>,
+    older: HashMap<Box<str>, Owner>,
     newer_bytes: usize,
 }
 
+struct Owner {
+    row: Box<str>,
+    /// Whether the row had the URI in its lists, as opposed to naming it elsewhere.
+    has_offered: bool,
+}
+
 impl Owners {
-    fn get(&self, uri: &str) -> Option<&str> {
-        self.newer.get(uri).or_else(|| self.older.get(uri)).map(|row| &**row)
+    /// A row stays the owner while it is down, so that a read does not go to another row meanwhile. It stops being the
+    /// owner when it is removed, or takes the URI out of its lists.
+    fn get(&self, uri: &str, offering: &BTreeSet<&str>, offers: &Offers<'_>) -> Option<&str> {
+        let owner = self.newer.get(uri).or_else(|| self.older.get(uri))?;
+        let still_owns = offering.is_empty()
+            || offering.contains(&*owner.row)
+            || match (offers.presence)(&owner.row) {
+                Presence::Running => !owner.has_offered,
+                Presence::Down => true,
+                Presence::Removed => false,
+            };
+        still_owns.then_some(&owner.row)
     }
 
-    fn set(&mut self, uri: &str, row: &str) {
-        if self.newer.insert(uri.into(), row.into()).is_none() {
+    fn set(&mut self, uri: &str, row: &str, has_offered: bool) {
+        if self.newer.insert(uri.into(), Owner { row: row.into(), has_offered }).is_none() {
             self.newer_bytes += uri.len() + BYTES_PER_OWNER;
         }
         if self.newer_bytes > GENERATION_BYTES {
@@ -88,37 +129,43 @@ impl Owners {
 
 impl Uris {
     /// The URI under which clients see one that a row has listed, or named in a definition or a result.
-    pub fn show<'a>(&self, row: &str, uri: &'a str, offers: &Offers) -> Cow<'a, str> {
+    pub fn show<'a>(&self, row: &str, uri: &'a str, offers: &Offers<'_>) -> Cow<'a, str> {
         // Such a URI holds its content, so there is nothing to read.
         if uri.starts_with("data:") {
             return uri.into();
         }
+        let offering = offers.rows_with(uri);
         let mut owners = self.0.lock();
-        let is_owned_by_another = owners.get(uri).is_some_and(|owner| owner != row);
-        let is_offered_by_another = offers.rows_with(uri).iter().any(|other| *other != row);
+        let other_owner = owners.get(uri, &offering, offers).filter(|owner| *owner != row);
+        let is_owned_by_another = other_owner.is_some_and(|owner| (offers.presence)(owner) != Presence::Removed);
+        // A client opens a link to the web by itself, which it could not do with a qualified one.
+        if is_owned_by_another && offering.is_empty() && (uri.starts_with("https://") || uri.starts_with("http://")) {
+            return uri.into();
+        }
         // A row's URI that looks qualified must not pass for another row's.
-        if is_owned_by_another || is_offered_by_another || split(uri).is_some() {
+        if is_owned_by_another || offering.iter().any(|other| *other != row) || split(uri).is_some() {
             return qualify(row, uri).into();
         }
-        owners.set(uri, row);
+        owners.set(uri, row, !offering.is_empty());
         uri.into()
     }
 
     /// Where a request for this URI, or for this template, goes. Offers that are not `complete` could hide that it is
-    /// ambiguous, so they are not used.
-    pub fn look_up(&self, uri: &str, offers: &Offers, complete: bool) -> Lookup {
+    /// ambiguous, so they do not decide alone.
+    pub fn look_up(&self, uri: &str, offers: &Offers<'_>, complete: bool) -> Lookup {
         if let Some((row, own)) = split(uri) {
             return Lookup::Found(row.into(), own.into());
         }
+        let offering = offers.rows_with(uri);
         let mut owners = self.0.lock();
-        if let Some(owner) = owners.get(uri) {
+        if let Some(owner) = owners.get(uri, &offering, offers) {
             return Lookup::Found(owner.into(), uri.into());
         }
-        match Vec::from_iter(offers.rows_with(uri))[..] {
+        match Vec::from_iter(offering)[..] {
             [] => Lookup::Unknown,
             _ if !complete => Lookup::Unknown,
             [row] => {
-                owners.set(uri, row);
+                owners.set(uri, row, true);
                 Lookup::Found(row.into(), uri.into())
             }
             ref rows => Lookup::Ambiguous(rows.iter().map(ToString::to_string).collect()),
@@ -141,7 +188,7 @@ mod tests {
             named in prop::collection::vec(("[abc]", "(ui://|x:|cordis://row/[abc]/|ui://cordis-row/a/)(x:)?[12]"), 1..20),
         ) {
             let uris = Uris::default();
-            let offers = Offers { resources: Snapshot::default(), templates: Snapshot::default() };
+            let offers = Offers { resources: Snapshot::default(), templates: Snapshot::default(), presence: Box::new(|_| Presence::Running) };
             let shown: Vec<_> = named.iter().map(|(row, uri)| uris.show(row, uri, &offers)).collect();
             for ((row, uri), shown) in named.iter().zip(shown) {
                 prop_assert_eq!(uris.look_up(&shown, &offers, true), Lookup::Found(row.clone(), uri.clone()));

@@ -17,5 +17,5 @@ pub use self::capabilities::{client_capabilities, server_capabilities};
 pub use self::errors::error_code;
 pub use self::output::{tool, wrap_output, wraps_output};
 pub use self::requests::{client_response, server_request};
-pub use self::results::{result, sign};
+pub use self::results::{result, sign, signed_result};
 pub use self::untranslatable::Untranslatable;

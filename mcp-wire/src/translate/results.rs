@@ -13,6 +13,27 @@ const COMPLETE: &str = r#""complete""#;
 
 /// The result of any method from a server of revision `from`, for a client of revision `to`.
 pub fn result<'a>(method: &str, result: &'a str, from: Revision, to: Revision) -> Cow<'a, str> {
+    translate(method, result, from, to, None)
+}
+
+/// [`result`], and for a modern client [`sign`] in the same pass.
+pub fn signed_result<'a>(
+    method: &str,
+    result: &'a str,
+    from: Revision,
+    to: Revision,
+    server_info: &str,
+) -> Cow<'a, str> {
+    translate(method, result, from, to, Some(server_info))
+}
+
+fn translate<'a>(
+    method: &str,
+    result: &'a str,
+    from: Revision,
+    to: Revision,
+    server_info: Option<&str>,
+) -> Cow<'a, str> {
     if !from.is_modern() && !to.is_modern() && suits_legacy_client(method, result, to) {
         return result.into();
     }
@@ -28,6 +49,7 @@ pub fn result<'a>(method: &str, result: &'a str, from: Revision, to: Revision) -
         };
         if to.is_modern() {
             changed |= add_modern_members(result, is_complete, protocol::is_cacheable(method));
+            changed |= server_info.is_some_and(|info| set_server_info(result, info));
         } else if from.is_modern() {
             changed |= remove_modern_members(result);
         }
@@ -38,16 +60,18 @@ pub fn result<'a>(method: &str, result: &'a str, from: Revision, to: Revision) -
 
 /// A modern result that names `server_info` as its server. The other keys of its `_meta` stay.
 pub fn sign<'a>(result: &'a str, server_info: &str) -> Cow<'a, str> {
-    let signed = edit_object(result, |result| {
-        let metadata = Object::parse(result.get("_meta").unwrap_or("{}"));
-        if metadata.get(meta::SERVER_INFO) == Some(server_info) {
-            return false;
-        }
-        let metadata = metadata.with(meta::SERVER_INFO, server_info).to_json();
-        result.set("_meta", metadata);
-        true
-    });
+    let signed = edit_object(result, |result| set_server_info(result, server_info));
     changed_or(signed, result)
+}
+
+fn set_server_info(result: &mut Object<'_>, server_info: &str) -> bool {
+    let metadata = result.get("_meta").map(Object::parse).unwrap_or_default();
+    if metadata.get(meta::SERVER_INFO) == Some(server_info) {
+        return false;
+    }
+    let metadata = metadata.with(meta::SERVER_INFO, server_info).to_json();
+    result.set("_meta", metadata);
+    true
 }
 
 /// Recognises most of a legacy server's results that need no change, without parsing them.

@@ -7,18 +7,22 @@ mod result;
 
 use std::sync::Arc;
 
-use cordis_host::{Entry, Listener, Request};
+use cordis_host::{Entry, Listener, Request, RequestError};
 use futures_util::FutureExt;
-use mcp_wire::{Field, RpcError, json, protocol};
+use mcp_wire::{Field, Revision, RpcError, json, protocol, translate};
 use tokio::sync::mpsc;
 
-pub use self::links::show_uri_at;
+pub use self::links::{APP_URIS, show_uri_at};
 use crate::exchange::{Exchange, Outcome, Reply};
 use crate::rounds::{Round, Running};
 use crate::task_ids;
 
 /// Passes the request on to a row, with these params.
 pub async fn to_row(exchange: &Exchange<'_>, row: &str, params: &str) -> Outcome {
+    // How a modern request is sent depends on the server's revision, which its handshake tells.
+    if exchange.profile.is_modern() && exchange.state.servers.get(row).is_none() {
+        exchange.state.host.attempted(row).await;
+    }
     let params = without_qualified_task(exchange, row, params.into());
     send(exchange, row, None, Request::to_row(row, exchange.method.to_string(), params)).await
 }
@@ -37,22 +41,36 @@ fn without_qualified_task(exchange: &Exchange<'_>, row: &str, params: String) ->
 }
 
 async fn send(exchange: &Exchange<'_>, row: &str, tool: Option<&Entry>, mut request: Request) -> Outcome {
-    let revision = exchange.state.servers.revision_of(row);
+    let state = exchange.state;
     request.context.client = exchange.profile.name.clone();
-    let outcome = if exchange.profile.is_modern() && !revision.is_modern() {
-        match Box::pin(send_to_legacy_server(exchange, row, request)).await? {
-            Round::Last(outcome) => outcome,
-            Round::InputRequired(result) => return Ok(exchange.sign(Reply::Written(result), Some(row))),
-        }
-    } else {
-        exchange.state.host.request(request.with_listener(exchange.listener())).await
+    let outcome =
+        if exchange.profile.is_modern() && needs_bridging(exchange) && !state.servers.revision_of(row).is_modern() {
+            match Box::pin(send_to_legacy_server(exchange, row, request)).await? {
+                Round::Last(outcome) => outcome,
+                Round::InputRequired(result) => return Ok(exchange.sign(Reply::Written(result), Some(row))),
+            }
+        } else {
+            state.host.request(request.with_listener(exchange.listener())).await
+        };
+    let server = state.servers.get(row);
+    let from = server.as_ref().map_or(Revision::LATEST_LEGACY, |server| server.revision);
+    let output = match outcome {
+        Ok(output) => output,
+        Err(error) => return failure::for_client(exchange, row, from, error),
     };
-    // The row may have been restarted in the meantime, with a server of another revision.
-    let revision = exchange.state.servers.revision_of(row);
-    match outcome {
-        Ok(output) => Ok(result::for_client(exchange, row, revision, tool, output)),
-        Err(error) => failure::for_client(exchange, row, revision, error),
+    let mut reply = result::for_client(exchange, row, from, tool, output);
+    if exchange.view().is_merged() && links::may_have_uris(&reply) {
+        reply = Box::pin(links::show_uris_in(state, row, reply)).await;
     }
+    let signature = exchange.signature(server.as_deref());
+    Ok(reply.map(|json| translate::signed_result(&exchange.method, json, from, exchange.profile.revision, signature)))
+}
+
+/// Whether a modern request has anything that a legacy server handles in another way.
+fn needs_bridging(exchange: &Exchange<'_>) -> bool {
+    exchange.profile.capabilities() != "{}"
+        || exchange.metadata.log_level().is_some()
+        || json::contains(exchange.params(), "requestState")
 }
 
 /// Sends a modern client's request. The server keeps a log level, and asks its questions while it works.
@@ -69,10 +87,15 @@ async fn send_to_legacy_server(exchange: &Exchange<'_>, row: &str, request: Requ
     if may_ask
         && json::contains(params, "requestState")
         && let Some(given) = json::get(params, &["requestState"])
-        && let given = json::unquote(given).unwrap_or_default()
-        && given != failure::STATE_OF_NEW_ATTEMPT
     {
-        return state.rounds.resume(&given, &subject(exchange), params, exchange.open_request()).await;
+        let given = json::unquote(given).unwrap_or_default();
+        if given != failure::STATE_OF_NEW_ATTEMPT {
+            return state.rounds.resume(&given, &subject(exchange), params, exchange.open_request()).await;
+        }
+        if !failure::has_accepted_all(params) {
+            let why = format!("{row} needs the user to visit a page first, and the user has not agreed to");
+            return Ok(Round::Last(Err(RequestError::Refused(why))));
+        }
     }
     if !may_ask || state.options.is_stateless || exchange.profile.capabilities() == "{}" {
         return Ok(Round::Last(state.host.request(request.with_listener(exchange.listener())).await));

@@ -5,14 +5,14 @@ use mcp_wire::protocol::{RESULT_FORMAT, method};
 use mcp_wire::repair::{self, Kind};
 use mcp_wire::{Object, Revision, json, translate};
 
-use super::{links, mask};
+use super::mask;
 use crate::backchannel::name_form;
 use crate::exchange::{Exchange, Reply, text_result};
 use crate::task_ids;
 
 pub fn for_client(exchange: &Exchange<'_>, row: &str, from: Revision, tool: Option<&Entry>, output: Output) -> Reply {
     if tool.is_some() && output.format() != RESULT_FORMAT {
-        return exchange.own_result(projection(&output));
+        return Reply::Written(projection(&output));
     }
     let (method, to) = (&*exchange.method, exchange.profile.revision);
     let has_failed = output.is_error() || (method == method::GET_TASK && has_failed_task(output.json()));
@@ -30,12 +30,16 @@ pub fn for_client(exchange: &Exchange<'_>, row: &str, from: Revision, tool: Opti
         && !to.is_modern()
         && let Some(id) = created_task(exchange, &reply)
     {
+        // A server that has restarted may give out an id again.
+        for earlier in exchange.state.subscribers_of(row) {
+            earlier.remove_task(row, &id);
+        }
         exchange.client.subscriber().add_task(row, id);
     }
     if exchange.view().is_merged() {
         reply = with_merged_names(exchange, row, from, reply);
     }
-    exchange.sign(reply.map(|json| translate::result(method, json, from, to)), Some(row))
+    reply
 }
 
 /// The output of another plugin than `mcp-client` is no MCP result, so the client gets what a model would read of it.
@@ -67,9 +71,8 @@ fn created_task(exchange: &Exchange<'_>, result: &str) -> Option<String> {
     has_asked.then(|| task_ids::at(result, task_ids::CREATED))?
 }
 
-/// Among several servers, URIs, task ids and forms must tell which one they belong to.
+/// Among several servers, task ids and forms must tell which one they belong to.
 fn with_merged_names(exchange: &Exchange<'_>, row: &str, from: Revision, mut reply: Reply) -> Reply {
-    reply = reply.edit(|json| links::show_uris_in(exchange.state, row, json));
     if json::contains(&reply, "taskId") {
         let is_modern_task = from.is_modern() && json::get(&reply, &["resultType"]) == Some("\"task\"");
         if is_modern_task || [method::GET_TASK, method::CANCEL_TASK].contains(&&*exchange.method) {

@@ -268,6 +268,7 @@ impl Endpoint {
     fn open_stream(&self, session: InUse) -> Response {
         let state = &self.gateway.state;
         let (channel, events) = events::queue(&state.budget);
+        session.client.set_own_channel(Arc::clone(&channel));
         let replaced = session.replace_stream(&state.stopping);
         let deliver = async move {
             replaced.run_until_cancelled(session.client.subscriber().deliver_to(&*channel)).await;

@@ -54,6 +54,10 @@ impl Channel for Events {
         guard.is_some()
     }
 
+    fn has_ended(&self) -> bool {
+        self.waiting.lock().is_none()
+    }
+
     fn caught_up(&self) -> BoxFuture<'_, bool> {
         async {
             loop {

@@ -5,13 +5,9 @@ use cordis_secrets::text::safe_line;
 use mcp_wire::json;
 use mcp_wire::repair::{self, Kind};
 
-use crate::forward::show_uri_at;
+use crate::forward::{APP_URIS, show_uri_at};
 use crate::state::State;
 use crate::view::View;
-
-/// Where a tool names the resource that shows its result: in MCP Apps, in their first draft, and in OpenAI's apps.
-const APP_URIS: [&[&str]; 3] =
-    [&["_meta", "ui", "resourceUri"], &["_meta", "ui/resourceUri"], &["_meta", "openai/outputTemplate"]];
 
 /// The definition, with a warning for each part that it loses. `None` if nothing usable is left.
 pub fn repaired(kind: Kind, row: &str, definition: &str) -> Option<String> {

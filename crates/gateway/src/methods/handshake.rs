@@ -83,28 +83,30 @@ pub fn check_ready(exchange: &Exchange<'_>, row: &str) -> Result<(), RpcError> {
 
 /// The members that the results of both handshakes have, for a client of revision `to`.
 fn describe(exchange: &Exchange<'_>, server: Option<&Server>, to: Revision) -> String {
-    // Without a session, a legacy client has no stream on which to hear of a change.
-    let can_announce = to.is_modern() || exchange.client.standing != Standing::Transient;
+    // Without a session, a legacy client has no stream on which to hear of a change, and can own no task.
+    let has_stream = to.is_modern() || exchange.client.standing != Standing::Transient;
     match server {
         Some(server) => {
             let result =
                 translate::result(method::DISCOVER, &server.handshake, server.revision, to.min(server.revision));
             let capabilities = translate::server_capabilities(server.capabilities(), server.revision, to);
-            let mut capabilities = with_listed_tools(exchange, server, &capabilities);
-            if can_announce && exchange.state.host.entries(kind::STORED).iter().any(|row| row.row() == server.row) {
+            let mut capabilities = Object::parse(&capabilities);
+            capabilities.retain(|name, _| has_stream || name != "tasks");
+            let mut capabilities = with_listed_tools(exchange, server, &capabilities.to_json());
+            if has_stream && exchange.state.host.entries(kind::STORED).iter().any(|row| row.row() == server.row) {
                 capabilities = with_changing_lists(capabilities);
             }
             json::set(&result, &["capabilities"], &capabilities)
         }
         None if exchange.view().is_merged() => {
-            let mut result = Object::new().with("capabilities", merged_capabilities(exchange, to, can_announce));
+            let mut result = Object::new().with("capabilities", merged_capabilities(exchange, to, has_stream));
             let instructions = exchange.state.servers.instructions();
             if !instructions.is_empty() {
                 result.set_text("instructions", &instructions);
             }
             result.to_json()
         }
-        None => json!({"capabilities": {"tools": {"listChanged": can_announce}}}).to_string(),
+        None => json!({"capabilities": {"tools": {"listChanged": has_stream}}}).to_string(),
     }
 }
 
@@ -127,17 +129,17 @@ fn with_changing_lists(mut capabilities: String) -> String {
 }
 
 /// All that any row might offer, because rows come and go after the handshake.
-fn merged_capabilities(exchange: &Exchange<'_>, to: Revision, can_announce: bool) -> String {
+fn merged_capabilities(exchange: &Exchange<'_>, to: Revision, has_stream: bool) -> String {
     let mut capabilities = json!({
-        "tools": {"listChanged": can_announce && !exchange.state.options.is_on_demand},
-        "prompts": {"listChanged": can_announce},
-        "resources": {"listChanged": can_announce, "subscribe": can_announce},
+        "tools": {"listChanged": has_stream && !exchange.state.options.is_on_demand},
+        "prompts": {"listChanged": has_stream},
+        "resources": {"listChanged": has_stream, "subscribe": has_stream},
         "completions": {},
         "logging": {},
     });
     if to.is_modern() {
         capabilities["extensions"] = json!({extension::TASKS: {}, extension::APPS: {}});
-    } else if to == Revision::V2025_11_25 {
+    } else if to == Revision::V2025_11_25 && has_stream {
         capabilities["tasks"] = json!({"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}});
     }
     capabilities.to_string()

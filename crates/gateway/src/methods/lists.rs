@@ -10,9 +10,9 @@ use mcp_wire::{Object, json};
 use tokio::time::timeout;
 
 use super::definitions::repaired;
-use crate::exchange::{Exchange, Outcome};
-use crate::forward;
+use crate::exchange::{Exchange, Outcome, Reply};
 use crate::view::MERGED_LIST_TIMEOUT;
+use crate::{forward, uris};
 
 #[derive(Clone, Copy)]
 pub struct List {
@@ -61,7 +61,10 @@ async fn page_of_row(exchange: &Exchange<'_>, row: &str, list: List) -> Outcome 
     let page = forward::to_row(exchange, row, exchange.params()).await?;
     let given = json::items(json::get(&page, &[list.key]).unwrap_or("[]"));
     let sound = json::list(given.into_iter().filter_map(|definition| repaired(list.definitions, row, definition)));
-    Ok(page.edit(|page| Some(json::set(page, &[list.key], &sound))))
+    let mut page = Object::parse(&page).with(list.key, sound);
+    // Strict clients take no null for a cursor.
+    page.retain(|key, value| (key, value) != ("nextCursor", "null"));
+    Ok(Reply::Written(page.to_json()))
 }
 
 async fn merged(exchange: &Exchange<'_>, list: List) -> Outcome {
@@ -75,9 +78,12 @@ async fn merged(exchange: &Exchange<'_>, list: List) -> Outcome {
         exchange.state.host.entries(list.entries)
     };
     let offers = exchange.state.offers();
+    let is_of_templates = list.entries == kind::TEMPLATE;
     let write = |entry: &Entry| {
         let shown = if is_of_prompts {
-            merged_prompt_name(entry).into()
+            [entry.row(), "__", entry.name()].concat().into()
+        } else if is_of_templates && offers.overlaps_another(entry.row(), entry.name()) {
+            uris::qualify(entry.row(), entry.name()).into()
         } else {
             exchange.state.uris.show(entry.row(), entry.name(), &offers)
         };
@@ -92,10 +98,6 @@ async fn merged(exchange: &Exchange<'_>, list: List) -> Outcome {
     by_row.sort_by_key(|entry| entry.row());
     let written = json::list(by_row.into_iter().filter_map(write));
     Ok(exchange.own_result(Object::new().with(list.key, written).to_json()))
-}
-
-pub fn merged_prompt_name(prompt: &Entry) -> String {
-    [prompt.row(), "__", prompt.name()].concat()
 }
 
 pub async fn fetch_resources(exchange: &Exchange<'_>) {

@@ -66,19 +66,23 @@ pub async fn subscribe(exchange: &Exchange<'_>) -> Outcome {
     let asked = exchange.text_param(&["uri"])?;
     let key = locate(exchange, &asked).await?;
     let (subscriber, upstream) = (exchange.client.subscriber(), &exchange.state.upstream);
+    let is_new = !subscriber.is_subscribed(&key);
     // It is noted first, because an update may come before the server's answer.
     if !subscriber.subscribe(key.clone(), upstream.share(key.clone()), asked != key.1) {
         return Err(invalid_params(format!(
             "a client may have at most {MAX_SUBSCRIPTIONS} subscriptions, to URIs of up to {MAX_URI_BYTES} bytes"
         )));
     }
-    match forward_to_owner(exchange, &key).await {
+    let outcome = forward_to_owner(exchange, &key).await;
+    if outcome.is_err() && is_new {
+        upstream.release(&key, subscriber.unsubscribe(&key));
+    }
+    match outcome {
         // We have declared subscriptions for all rows. One whose server has none just never tells of an update.
         Err(error) if error.code == RpcError::METHOD_NOT_FOUND && exchange.view().is_merged() => {
-            upstream.release(&key, subscriber.unsubscribe(&key));
             Ok(exchange.own_result("{}"))
         }
-        outcome => outcome.inspect_err(|_| _ = upstream.release(&key, subscriber.unsubscribe(&key))),
+        outcome => outcome,
     }
 }
 

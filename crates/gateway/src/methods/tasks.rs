@@ -35,7 +35,7 @@ pub async fn about_one(exchange: &Exchange<'_>) -> Outcome {
     let one_row = exchange.view().row(&state.host);
     let (row, own) = one_row.as_deref().map(|row| (row, &*id)).or_else(|| task_ids::split(&id)).ok_or_else(unknown)?;
     let is_same_era = state.servers.get(row).is_some_and(|server| server.revision.is_modern() == is_modern);
-    let must_own_it = !is_modern && exchange.client.standing == Standing::Connected;
+    let must_own_it = !is_modern && exchange.client.standing != Standing::Only;
     if !is_same_era || (must_own_it && !exchange.client.subscriber().has_task(row, own)) {
         return Err(unknown());
     }

@@ -6,7 +6,7 @@ use cordis_host::{Arguments, Entry, Request, RequestError, RowState};
 use mcp_wire::protocol::{NAME_PREFIX, extension};
 use mcp_wire::repair::SchemaIds;
 use mcp_wire::{Field, Object, RpcError, json};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::definitions;
 use super::handshake::check_ready;
@@ -63,21 +63,31 @@ pub fn called_name<'a>(exchange: &Exchange<'a>) -> Result<std::borrow::Cow<'a, s
 /// Calls the tool with these arguments, and with all else that the request has.
 pub async fn run(exchange: &Exchange<'_>, tool: &Entry, arguments: Arguments) -> Outcome {
     let mut call = Request::call(tool.name(), arguments);
-    call.meta = other_params(exchange);
+    call.meta = other_params(exchange, tool);
     forward::to_tool(exchange, tool, call).await
 }
 
-fn other_params(exchange: &Exchange<'_>) -> Option<String> {
+fn other_params(exchange: &Exchange<'_>, tool: &Entry) -> Option<String> {
     // Most calls have nothing else, which their length shows without another pass over the arguments.
-    let known = [(Field::Name, r#"{"name":}"#), (Field::Arguments, r#","arguments":"#)];
-    let length =
-        |(field, around): (Field, &str)| exchange.request.field(field).map_or(0, |value| value.len() + around.len());
-    if known.map(length).iter().sum::<usize>() == exchange.params().len() {
+    let length = |field, around: &str| exchange.request.field(field).map_or(0, |value| value.len() + around.len());
+    let others_length =
+        exchange.params().len() - length(Field::Name, r#"{"name":}"#) - length(Field::Arguments, r#","arguments":"#);
+    // A legacy server gets nothing of the keys in `_meta` that are about the client or its progress.
+    let has_only_unused_metadata = || {
+        others_length == length(Field::Meta, r#","_meta":"#)
+            && !exchange.metadata.has_more
+            && !exchange.state.servers.revision_of(tool.row()).is_modern()
+    };
+    if others_length == 0 || has_only_unused_metadata() {
         return None;
     }
     let mut others = Object::parse(exchange.params());
     // Servers in Go read keys in any case, so a member `Name` could call a tool that the row's filter leaves out.
     others.retain(|key, _| !key.eq_ignore_ascii_case("name") && key != "arguments");
+    // Without a session, nothing would tell later whose task it is. The plugin runs the call to its end instead.
+    if exchange.client.standing == Standing::Transient {
+        others.remove("task");
+    }
     (!others.is_empty()).then(|| others.to_json())
 }
 
@@ -93,18 +103,30 @@ pub async fn find(exchange: &Exchange<'_>, name: &str) -> Result<Entry, String> 
 async fn wait_for(exchange: &Exchange<'_>, name: &str) -> Result<Entry, String> {
     let (host, view) = (&exchange.state.host, exchange.view());
     let find = || view.tools(host).find(name).cloned();
+    if let Some(tool) = called_by_an_app(exchange, name) {
+        return Ok(tool);
+    }
     let mut changes = host.subscribe();
-    let all_are_current = async {
-        match &view.name {
-            Some(row) => host.attempted(row).await,
-            None => drop(timeout(MERGED_LIST_TIMEOUT, host.settled()).await),
+    let is_prefix = |row: &String| name.strip_prefix(row.as_str()).is_some_and(|rest| rest.starts_with("__"));
+    let owners = match &view.name {
+        Some(row) => vec![row.clone()],
+        None => host.status().into_iter().filter_map(|row| row.label).filter(is_prefix).collect(),
+    };
+    let owners_are_current = async {
+        // A tool of another plugin may have any name.
+        if owners.is_empty() {
+            let _ = host.settled().await;
         }
-        current(exchange.state, view).await
+        for row in &owners {
+            host.attempted(row).await;
+            host.refresh_row(row).await;
+        }
     };
     tokio::select! {
         biased;
         () = async { while find().is_none() && changes.changed().await {} } => {}
-        _ = all_are_current => {}
+        () = owners_are_current => {}
+        () = sleep(MERGED_LIST_TIMEOUT), if view.is_merged() => {}
     }
     find().or_else(|| called_by_an_app(exchange, name)).ok_or_else(|| explain_absence(exchange, name))
 }
