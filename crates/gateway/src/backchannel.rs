@@ -132,7 +132,7 @@ impl Backchannel {
         match method {
             _ if !protocol::exists_in(method, self.profile.revision) => false,
             method::LOG => self.wants_log(params, request),
-            method::PROGRESS | method::ELICITATION_COMPLETE | method::TASK_STATUS => true,
+            method::PROGRESS | method::ELICITATION_COMPLETE => true,
             // A method that we do not know means something only to a client that knows which server it talks to.
             _ => !self.client.view.is_merged(),
         }
@@ -166,9 +166,6 @@ impl Peer for Backchannel {
         if method == method::PROGRESS {
             let Some(token) = request.as_ref().and_then(|request| request.progress_token.as_deref()) else { return };
             params = json::set(&params, &[meta::PROGRESS_TOKEN], token).into();
-        }
-        if method == method::TASK_STATUS && self.client.view.is_merged() {
-            params = task_ids::qualify(&params, task_ids::OWN, row).map_or(params, Into::into);
         }
         // Outside any request, a notification waits its turn behind the handshake and the other notifications.
         let channel = request.as_ref().and_then(|request| self.channel_for(Some(request)));

@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use host_abi::Caller;
@@ -28,11 +29,13 @@ pub struct Recipient {
     pub calls: Option<mpsc::Receiver<Infallible>>,
     /// Whether the message belongs to a task that the caller knows nothing of.
     hides_task: bool,
+    /// Counts a request among the [open questions](Origin::open_questions) until it has been answered.
+    _question: Option<Arc<()>>,
 }
 
 impl Recipient {
     fn outside_calls(caller: Caller) -> Self {
-        Self { caller, calls: None, hides_task: false }
+        Self { caller, calls: None, hides_task: false, _question: None }
     }
 
     pub fn params_for_caller<'a>(&self, params: &'a str) -> Cow<'a, str> {
@@ -127,8 +130,14 @@ impl Recipients {
         } else {
             choose(origins, is_request, self.only_client.as_ref())?
         };
-        let may_be_late = response_to.is_none() && self.cancellations.has_other_than(&recipient.caller, now);
-        (!may_be_late).then_some(recipient)
+        if response_to.is_some() {
+            return Some(recipient);
+        }
+        // A task's messages must name it, but a server's logger may not know which task it writes for.
+        let audience = recipient.caller.audience();
+        let may_be_of_task = !is_request && self.tasks.iter().any(|task| task.origin.caller.audience() != audience);
+        let may_be_late = self.cancellations.has_other_than(&recipient.caller, now);
+        (!may_be_of_task && !may_be_late).then_some(recipient)
     }
 }
 
@@ -140,7 +149,7 @@ fn open_origins(waiters: &mut Waiters) -> Vec<&mut Origin> {
     let mut open = Vec::new();
     for (id, waiter) in waiters {
         if let Some(origin) = &mut waiter.origin {
-            open.push(((waiter.purpose != Purpose::Work, origin.times_asked, *id), origin));
+            open.push(((waiter.purpose != Purpose::Work, origin.open_questions(), *id), origin));
         }
     }
     open.sort_unstable_by_key(|(rank, _)| *rank);
@@ -157,7 +166,7 @@ fn choose(mut origins: Vec<&mut Origin>, is_request: bool, only_client: Option<&
     if !is_request {
         return Some(recipient);
     }
-    origins[0].times_asked = origins[0].times_asked.saturating_add(1);
+    recipient._question = Some(origins[0].count_question());
     if only_client.is_none_or(|only_client| only_client.audience() != audience) {
         let (is_open, calls) = mpsc::channel(1);
         for origin in origins {

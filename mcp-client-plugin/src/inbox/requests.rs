@@ -1,6 +1,7 @@
 //! Our requests that the server has not answered yet.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use host_abi::Caller;
 use mcp_wire::Message;
@@ -69,15 +70,24 @@ impl Purpose {
 /// The caller of a request or a task, for as long as it waits.
 pub struct Origin {
     pub caller: Caller,
-    /// How many of the server's requests have been put to this caller in its name.
-    pub times_asked: u32,
+    /// Has one clone for each request of the server's that has been put to this caller in its name, and is unanswered.
+    asked: Arc<()>,
     /// One sender for each request of the server's that may belong here. Dropping them tells that this has ended.
     questions: Vec<mpsc::Sender<Infallible>>,
 }
 
 impl Origin {
     pub fn new(caller: Caller) -> Self {
-        Self { caller, times_asked: 0, questions: Vec::new() }
+        Self { caller, asked: Arc::default(), questions: Vec::new() }
+    }
+
+    pub fn open_questions(&self) -> usize {
+        Arc::strong_count(&self.asked) - 1
+    }
+
+    /// Counts a question as open for as long as the returned value lives.
+    pub fn count_question(&self) -> Arc<()> {
+        Arc::clone(&self.asked)
     }
 
     pub fn keep_open(&mut self, question: &mpsc::Sender<Infallible>) {

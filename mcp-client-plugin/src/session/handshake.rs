@@ -134,7 +134,7 @@ async fn shake_hands(
     capabilities: &str,
     opening: &Arc<NegotiatedSession>,
 ) -> Result<NegotiatedSession, Failure> {
-    let params = Object::new()
+    let params = Object::parse(&session.identity().others)
         .with_text("protocolVersion", proposed.as_str())
         .with("capabilities", capabilities)
         .with("clientInfo", session.identity().info.as_str());

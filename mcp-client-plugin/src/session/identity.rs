@@ -16,6 +16,8 @@ pub struct Identity {
     /// `clientInfo`, as JSON.
     pub info: String,
     capabilities: String,
+    /// The other members of a legacy client's `initialize`, such as `_meta`, as a JSON object.
+    pub others: String,
     /// Whether the host has exactly one client, so that the server may be told who makes a request.
     pub is_of_only_client: bool,
     /// The members of `_meta` that each modern request carries, without the braces.
@@ -25,12 +27,13 @@ pub struct Identity {
 impl Identity {
     pub fn new(client: &Client, offers_roots: bool) -> Self {
         let description = client.description.as_deref().unwrap_or("{}");
-        let [version, info, capabilities] =
-            json::members(description, ["protocolVersion", "clientInfo", "capabilities"]);
+        let [version, info, capabilities, others] =
+            json::members(description, ["protocolVersion", "clientInfo", "capabilities", "others"]);
         let mut identity = Self {
             revision: version.and_then(json::unquote).and_then(|version| Revision::parse(&version)),
             info: info.unwrap_or(OWN_INFO).into(),
             capabilities: allowed_capabilities(capabilities.unwrap_or(OWN_CAPABILITIES), offers_roots).into(),
+            others: others.unwrap_or("{}").into(),
             is_of_only_client: client.caller.audience().is_some(),
             modern_metadata: String::new(),
         };

@@ -318,3 +318,36 @@ fn a_client_that_cannot_sample_is_not_asked_to() {
         assert_undisturbed(&client);
     });
 }
+
+#[test]
+fn a_form_that_a_modern_client_leaves_unanswered_does_not_take_the_questions_of_its_next_call() {
+    let mut server = Driven::new(Era::Legacy, json!({}));
+    let (_served, mut client) = server.serve_one(Era::Modern, able());
+    let abandoned = client.begin_call("work", json!({}));
+    server.next("tools/call");
+    server.send(json!({"id": "left", "method": ELICIT, "params": form()}));
+    assert_eq!(client.wait(&abandoned)["result"]["resultType"], "input_required");
+
+    let mut asking = Asking::call(&mut client, Era::Modern, "work");
+    let mut call = server.next("tools/call");
+    for _ in 0..3 {
+        server.ask(&call, ELICIT, form());
+        asking.answer(&mut client, ELICIT, &filled_form());
+        assert_eq!(server.answer(&mut call), filled_form());
+    }
+    server.finish(&call, "done");
+    assert_eq!(text(&client.wait(&asking.id)), "done");
+}
+
+#[test]
+fn a_modern_client_that_declines_to_visit_a_page_does_not_run_the_tool_again() {
+    let mut server = Driven::new(Era::Legacy, json!({}));
+    let (_served, mut client) = server.serve_one(Era::Modern, able());
+    let mut asking = Asking::call(&mut client, Era::Modern, "work");
+    let call = server.next("tools/call");
+    let error = json!({"code": -32042, "message": "Sign in first", "data": {"elicitations": [visit()]}});
+    server.send(json!({"id": call["id"], "error": error}));
+    asking.answer(&mut client, ELICIT, &json!({"action": "decline"}));
+    assert_eq!(client.wait(&asking.id)["result"]["isError"], true);
+    assert_eq!(server.scene.journal("s", "tools/call").len(), 1);
+}

@@ -108,6 +108,25 @@ fn a_read_follows_a_link_to_the_row_that_gave_it() {
 }
 
 #[test]
+fn a_link_cannot_take_over_a_uri_that_another_row_has_a_template_for() {
+    let scene = scene_of(Era::Legacy, [("a", json!({})), ("b", json!({}))]);
+    let mut view = View::of_all(&scene, PLAIN);
+    view.call("a__reply", link("item://b/7"));
+    assert_eq!(view.read("item://b/7").unwrap(), "b holds item://b/7");
+}
+
+#[test]
+fn a_uri_in_structured_content_or_meta_can_be_read() {
+    let scene = scene_of(Era::Legacy, [("a", json!({})), ("b", json!({}))]);
+    let mut view = View::of_all(&scene, PLAIN);
+    let result = json!({"content": [], "structuredContent": {"uri": "made://data"}, "_meta": {"ui": {"resourceUri": "ui://new"}}});
+    view.call("b__reply", json!({"result": result}));
+    for uri in ["made://data", "ui://new"] {
+        assert_eq!(view.read(uri).unwrap(), format!("b holds {uri}"));
+    }
+}
+
+#[test]
 fn a_read_never_goes_to_another_row() {
     let scene = new_scene();
     let stays_down = json!({"reconnect": {"enabled": false}});

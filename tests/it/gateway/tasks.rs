@@ -209,12 +209,15 @@ fn create_own_task(server: &mut Driven, client: &mut Client) -> (Value, Value) {
 
 #[test]
 fn a_legacy_clients_own_task_keeps_its_progress() {
-    let mut server = Driven::new(Era::Legacy, json!({}));
-    let mut served = Served::start(&server.scene, Transport::Stdio, &[]);
-    let mut client = served.connect(Era::Legacy);
-    let (token, _) = create_own_task(&mut server, &mut client);
-    server.notify("notifications/progress", json!({"progressToken": token, "progress": 1}));
-    assert_eq!(client.first("notifications/progress")["params"], json!({"progressToken": "mine", "progress": 1}));
+    for transport in [Transport::Stdio, Transport::Http] {
+        let mut server = Driven::new(Era::Legacy, json!({}));
+        let mut served = Served::start(&server.scene, transport, &[]);
+        let mut client = served.connect(Era::Legacy);
+        client.subscribe();
+        let (token, _) = create_own_task(&mut server, &mut client);
+        server.notify("notifications/progress", json!({"progressToken": token, "progress": 1}));
+        assert_eq!(client.first("notifications/progress")["params"], json!({"progressToken": "mine", "progress": 1}));
+    }
 }
 
 #[test]
@@ -231,6 +234,7 @@ fn a_tasks_request_reaches_its_creator_while_another_client_calls() {
     assert_eq!(server.ask_in_vain(ELICIT, of_unknown_task)["result"], json!({"action": "cancel"}));
     server.notify("notifications/message", of_task(json!({"level": "error", "data": "slow"})));
     assert_eq!(ann.first("notifications/message")["params"]["data"], "slow");
+    server.notify("notifications/message", json!({"level": "error", "data": "of the task, which it does not name"}));
 
     let mut asking = Asking::begin(&mut ann, Era::Legacy, "tasks/result", json!({"taskId": task_id}));
     let mut request = server.next("tasks/result");
