@@ -142,6 +142,8 @@ pub trait RowApi: Send + Sync + Clone {
     fn notify(&self, method: RStr<'_>, params: RStr<'_>);
     /// Since 1.2. Resolves once the host knows whom it runs for.
     fn client(&self) -> FfiFuture<Client>;
+    /// Since 1.2. Whether the row stops because it has been edited, disabled or removed.
+    fn is_outdated(&self) -> bool;
 }
 /// A handle on a [`RowApi`] that can cross the ABI.
 pub type RowRef = RowApi_TO<'static, RArc<()>>;

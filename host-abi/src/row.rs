@@ -77,6 +77,11 @@ impl Row {
     pub async fn stopping(&self) {
         self.raw.stopping().await;
     }
+
+    /// Whether the row stops because it has been edited, disabled or removed, and not for a restart or with its host.
+    pub fn is_outdated(&self) -> bool {
+        self.raw.is_outdated()
+    }
 }
 
 /// Where a row stands, as its plugin sees it.

@@ -76,6 +76,8 @@ pub(crate) struct Instance {
     pub(crate) stopped: CancellationToken,
     /// Its tools stay listed until its successor has its own.
     pub(crate) has_successor: AtomicBool,
+    /// Set before it is retired, if that is because the config no longer has its settings.
+    pub(crate) is_outdated: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -112,6 +114,7 @@ impl Instance {
             stopping: CancellationToken::new(),
             stopped: CancellationToken::new(),
             has_successor: AtomicBool::new(false),
+            is_outdated: AtomicBool::new(false),
         })
     }
 
@@ -342,6 +345,10 @@ impl raw::RowApi for Link {
         for observer in observers {
             without_unwinding(|| observer.notice(&instance.origin.name, &method, &params));
         }
+    }
+
+    fn is_outdated(&self) -> bool {
+        self.instance.is_outdated.load(Ordering::SeqCst)
     }
 
     fn client(&self) -> FfiFuture<raw::Client> {

@@ -75,7 +75,7 @@ impl Rows {
                 (Some(Ok(recipe)), Action::Start) if wanted => {
                     starting.push((table.slots.len(), Arc::clone(recipe), row.namespace().map(String::from)))
                 }
-                _ => table.retire(instance.take(), false),
+                _ => table.retire(instance.take(), None, false),
             }
             table.slots.push(Slot { number, row, instance, is_spared: false });
         }
@@ -83,7 +83,7 @@ impl Rows {
         table
             .slots
             .extend(plan.spared.into_iter().filter_map(|index| Some(Slot { is_spared: true, ..old[index].take()? })));
-        old.into_iter().flatten().for_each(|slot| table.retire(slot.instance, false));
+        old.into_iter().flatten().for_each(|slot| table.retire(slot.instance, None, false));
         self.start(&mut table, starting);
         faults
     }
@@ -118,11 +118,11 @@ impl Rows {
         starting: Vec<(usize, Arc<Recipe>, Option<String>)>,
     ) -> Vec<Arc<Instance>> {
         table.leaving.retain(|instance| !instance.stopped.is_cancelled());
-        for (index, _, namespace) in &starting {
+        for (index, recipe, namespace) in &starting {
             let old = table.slots[*index].instance.take();
             // Under another namespace the old names will not come back, and another row may want them.
             let hands_over = old.as_ref().is_some_and(|old| old.origin.namespace == *namespace);
-            table.retire(old, hands_over);
+            table.retire(old, Some(recipe), hands_over);
         }
         let launch = |(index, recipe, namespace): (usize, _, Option<String>)| {
             let slot = &mut table.slots[index];
@@ -238,8 +238,10 @@ impl Table {
         matching.min_by_key(|slot| (slot.instance.is_none(), slot.row.label.as_deref() != Some(name)))
     }
 
-    fn retire(&mut self, instance: Option<Arc<Instance>>, has_successor: bool) {
+    /// `next` is the recipe of the instance that takes its place.
+    fn retire(&mut self, instance: Option<Arc<Instance>>, next: Option<&Recipe>, has_successor: bool) {
         let Some(instance) = instance else { return };
+        instance.is_outdated.store(next.is_none_or(|next| next.settings != instance.recipe.settings), Ordering::SeqCst);
         instance.has_successor.store(has_successor, Ordering::SeqCst);
         instance.retired.cancel();
         self.leaving.push(instance);

@@ -21,22 +21,19 @@ pub fn choose_hosts(app: &App, all: Vec<Listed>) -> anyhow::Result<Vec<Listed>> 
     };
     let project = app.project().to_string_lossy();
     let is_here = |host: &Identity| host.project.as_deref() == Some(&project);
-    // To name a config is to name the project that holds it, from whatever folder.
-    let holds_named_config = |host: &Identity| match (&app.sources.config, &config, &host.project) {
-        (Some(_), Some(config), Some(project)) => config.starts_with(project),
+    // To name a config is to name the project that holds it, from whatever folder. It also names a host that was given
+    // that config outside any Git work tree, as a service is.
+    let is_named = |host: &Identity| match (&app.sources.config, &config, &host.project) {
+        (Some(_), Some(config), Some(project)) => {
+            config.starts_with(project) || (!host.follows_trust && !Path::new(project).join(".git").exists())
+        }
         _ => false,
-    };
-    // A host that was given its config outside any Git work tree, as a service is, goes by that config alone.
-    let is_standalone = |host: &Identity| {
-        !host.follows_trust && host.project.as_ref().is_some_and(|project| !Path::new(project).join(".git").exists())
     };
 
     let (mut hosts, mut others): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|(host, _)| is_here(host) && has_config(host));
     if hosts.is_empty() {
-        (hosts, others) = others
-            .into_iter()
-            .partition(|(host, _)| has_config(host) && (holds_named_config(host) || is_standalone(host)));
+        (hosts, others) = others.into_iter().partition(|(host, _)| has_config(host) && is_named(host));
     }
     if hosts.is_empty() {
         let wanted = if runs_project_rows {

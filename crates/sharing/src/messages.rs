@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 
 /// The notice by which the plugin tells the background host around it that the server has ended. It has an [`Ending`].
 pub const ENDED_NOTICE: &str = "cordis-mcp/ended";
+/// The request by which a client has the background host ask its server for the tools again.
+pub const REFETCH_METHOD: &str = "cordis-mcp/refetchTools";
 /// The plugin's command that ends a row's shared server. Its report is empty if none was running.
 pub const STOP_COMMAND: &str = "stop";
 
@@ -25,6 +27,8 @@ pub enum Purpose {
     Stop,
     /// Like [`Stop`](Self::Stop), but requests in flight get time to finish.
     Drain,
+    /// To say that a client's config no longer has the row. The host then ends with its last client.
+    Release,
 }
 
 impl Purpose {
@@ -35,12 +39,15 @@ impl Purpose {
             Self::Mcp => "mcp\n",
             Self::Stop => "stop\n",
             Self::Drain => "drain\n",
+            Self::Release => "release\n",
         }
     }
 
     /// The purpose that has this line.
     pub fn of_line(line: &str) -> Option<Self> {
-        [Self::Join, Self::Mcp, Self::Stop, Self::Drain].into_iter().find(|purpose| purpose.line() == line)
+        [Self::Join, Self::Mcp, Self::Stop, Self::Drain, Self::Release]
+            .into_iter()
+            .find(|purpose| purpose.line() == line)
     }
 }
 

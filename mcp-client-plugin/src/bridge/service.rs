@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cordis_sharing::REFETCH_METHOD;
 use futures_util::future::join_all;
 use host_abi::{Block, Definition, ImageStore, Output, Row, Service};
 use mcp_wire::protocol::{kind, method};
@@ -11,6 +12,7 @@ use parking_lot::Mutex;
 use super::change::Change;
 use super::listing::Listing;
 use super::server::Server;
+use crate::config::Role;
 use crate::entries::KINDS;
 use crate::excerpt::excerpt;
 use crate::failure::Failure;
@@ -85,6 +87,10 @@ impl Service for ServerService {
         if is_reserved(&request.method) {
             let refusal = format!("{}: {} cannot be passed on", settings.server_name, excerpt(&request.method));
             return Err(host_abi::Failure::Refused(refusal));
+        }
+        if matches!(settings.role, Role::Background) && &*request.method == REFETCH_METHOD {
+            self.established().inspect(|session| session.inbox.tools_changed.send_replace(()));
+            return Ok(Answer::empty());
         }
         let listing = self.listings.iter().find(|listing| listing.kind.list.method == &*request.method);
         if let Some(listing) = listing {

@@ -12,6 +12,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cordis_sharing::REFETCH_METHOD;
 use futures_util::future::join;
 use host_abi::{Row, State};
 
@@ -25,7 +26,9 @@ use crate::bridge::{Server, ServerService};
 use crate::config::{Role, Settings, Start};
 use crate::failure::Failure;
 use crate::process;
-use crate::session::{Session, restore_log_level};
+use crate::session::{Request, Session, restore_log_level};
+use crate::stored::Mode;
+use crate::transport::background;
 
 /// How long a server whose catalogue is stored waits to be started, unless a request needs it. Starting servers takes
 /// the processors from an agent that is asking for its lists just then.
@@ -66,6 +69,11 @@ pub async fn supervise(settings: Settings, row: Row) {
         recorder.finish(session).await;
     }
     supervisor.close().await;
+    if let Some(shared) = server.settings.role.shared_server().filter(|_| row.is_outdated())
+        && let Err(error) = background::release(shared, &server.runtime)
+    {
+        tracing::debug!("{}: its shared server stays until it is idle: {error}", shared.name);
+    }
 }
 
 struct Supervisor<'a> {
@@ -232,6 +240,10 @@ impl Supervisor<'_> {
             self.service.announce(&session);
             if *setup.log_level.lock() != log_level {
                 restore_log_level(&session).await;
+            }
+            // `tools` and `status` show what the server says now, and not what its background host remembers.
+            if self.server.mode == Mode::Store && settings.role.shared_server().is_some() {
+                session.request(Request { method: REFETCH_METHOD, ..Request::default() }).await?;
             }
             Ok::<_, Failure>(fetcher.fetch().await)
         };

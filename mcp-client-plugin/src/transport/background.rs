@@ -1,6 +1,7 @@
 //! Finds a shared server's background host, or starts it.
 
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -24,7 +25,9 @@ const MAX_ERROR_BYTES: u64 = 4 << 10;
 pub fn socket_of(server: &SharedServer, runtime: &Runtime) -> io::Result<PathBuf> {
     let executable = server.executable.metadata().map_err(|error| about(&server.executable, error))?;
     let build = format!("{VERSION} {} {:?}", executable.len(), executable.modified()?);
-    let identity = [build.as_bytes(), server.folder.as_os_str().as_encoded_bytes(), server.identity.as_bytes()];
+    // A project that has been deleted and made again must not get the server that runs in the deleted folder.
+    let inode = server.folder.metadata().map_err(|error| about(&server.folder, error))?.ino().to_le_bytes();
+    let identity = [build.as_bytes(), server.folder.as_os_str().as_encoded_bytes(), &inode, server.identity.as_bytes()];
     Ok(SocketFolder::open(&crate::environment::of(runtime))?.socket(&server.name, &identity))
 }
 
@@ -55,7 +58,6 @@ pub async fn start_or_wait(server: &SharedServer, socket: &Path, runtime: &Runti
         secrets: server.secrets.clone(),
         idling: server.idling,
     })?;
-    server.folder.metadata().map_err(|error| about(&server.folder, error))?;
     let command = Command {
         executable: server.executable.clone(),
         arguments: ["cordis-mcp", SUBCOMMAND, "--", &server.name].map(Into::into).into(),
@@ -79,6 +81,11 @@ pub async fn drain(server: &SharedServer, runtime: &Runtime) -> io::Result<bool>
     // The connection ends, or is reset, when the host exits.
     let _ = runtime.timeout(DRAIN_TIMEOUT, runtime.pipe(stream)?.read_to_end(&mut Vec::new())).await;
     Ok(true)
+}
+
+/// Has the row's shared server end with its last client, so that it frees what a server with new settings may need.
+pub fn release(server: &SharedServer, runtime: &Runtime) -> io::Result<()> {
+    connect(&socket_of(server, runtime)?, Purpose::Release).map(drop)
 }
 
 fn about(path: &Path, error: io::Error) -> io::Error {

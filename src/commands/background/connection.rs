@@ -38,6 +38,10 @@ pub async fn serve(stream: UnixStream, state: Arc<State>) -> io::Result<()> {
         Some(Purpose::Mcp) => serve_mcp(input, output, &state).await,
         Some(Purpose::Stop) => stop(output, STOP_GRACE, &state).await,
         Some(Purpose::Drain) => stop(output, DRAIN_GRACE, &state).await,
+        Some(Purpose::Release) => {
+            state.usage.release();
+            Ok(())
+        }
         None => Ok(()),
     }
 }

@@ -49,7 +49,7 @@ pub async fn run(app: &App, Options { name }: Options) -> anyhow::Result<Exit> {
     let usage = Arc::new(Usage::new(handover.idling));
     let log = log::install();
     let host = app.start(row::builder(app, handover, &usage))?;
-    let state = Arc::new(State::new(host, name, log));
+    let state = Arc::new(State::new(host, name, log, Arc::clone(&usage)));
     host.observe(Arc::downgrade(&(Arc::clone(&state) as Arc<dyn Observer>)));
     let mut connections = JoinSet::new();
     connections.spawn(connection::serve(first_client, Arc::clone(&state)));

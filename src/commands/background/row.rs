@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cordis_mcp::gateway::shared_client;
 use cordis_mcp::{Builder, Layer, MCP_CLIENT_NAMES, Next, Request, RequestError, Response};
-use cordis_sharing::{BACKGROUND_OPTION, Failure, Handover, encode_failure};
+use cordis_sharing::{BACKGROUND_OPTION, Failure, Handover, REFETCH_METHOD, encode_failure};
 use mcp_wire::protocol::method;
 use serde_json::json;
 
@@ -12,8 +12,8 @@ use super::usage::Usage;
 use crate::app::App;
 
 /// What a client asks of any server that it connects to. That is no use of the server.
-const ROUTINE_METHODS: [&str; 4] =
-    [method::LIST_PROMPTS, method::LIST_RESOURCES, method::LIST_TEMPLATES, method::SET_LOG_LEVEL];
+const ROUTINE_METHODS: [&str; 5] =
+    [method::LIST_PROMPTS, method::LIST_RESOURCES, method::LIST_TEMPLATES, method::SET_LOG_LEVEL, REFETCH_METHOD];
 
 pub fn builder(app: &App, handover: Handover, usage: &Arc<Usage>) -> Builder {
     for secret in &handover.secrets {

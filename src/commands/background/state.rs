@@ -1,11 +1,14 @@
 //! What a background host's connections share.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use cordis_mcp::gateway::Gateway;
 use cordis_mcp::{Host, Observer, RowState};
 use cordis_sharing::{ENDED_NOTICE, Ending, Status};
 use tokio::sync::{broadcast, watch};
+
+use super::usage::Usage;
 
 pub struct State {
     pub gateway: Gateway,
@@ -14,6 +17,7 @@ pub struct State {
     /// What the clients are told of the row.
     pub status: watch::Sender<Status>,
     pub log: broadcast::Sender<String>,
+    pub usage: Arc<Usage>,
 }
 
 #[derive(Clone)]
@@ -34,7 +38,7 @@ impl Drop for Membership<'_> {
 }
 
 impl State {
-    pub fn new(host: &Host, server_name: String, log: broadcast::Sender<String>) -> Self {
+    pub fn new(host: &Host, server_name: String, log: broadcast::Sender<String>, usage: Arc<Usage>) -> Self {
         let status = Status { clients: Some(0), background_host: Some(std::process::id()), ..Status::default() };
         Self {
             gateway: Gateway::new(host.clone()),
@@ -42,6 +46,7 @@ impl State {
             phase: watch::Sender::new(Phase::Open),
             status: watch::Sender::new(status),
             log,
+            usage,
         }
     }
 

@@ -22,6 +22,8 @@ struct History {
     /// When the last request has ended.
     last_request: Option<Instant>,
     last_departure: Instant,
+    /// Whether a client has given the server up since the last request.
+    is_released: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -44,12 +46,18 @@ impl Drop for RequestInFlight<'_> {
 
 impl Usage {
     pub fn new(idling: Idling) -> Self {
-        let history = History { start: Start::UnderWay, last_request: None, last_departure: Instant::now() };
+        let history =
+            History { start: Start::UnderWay, last_request: None, last_departure: Instant::now(), is_released: false };
         Self { idling, history: Mutex::new(history) }
     }
 
     pub fn begin_request(&self) -> RequestInFlight<'_> {
+        self.history.lock().is_released = false;
         RequestInFlight(self)
+    }
+
+    pub fn release(&self) {
+        self.history.lock().is_released = true;
     }
 
     pub fn note_departure(&self) {
@@ -67,8 +75,9 @@ impl Usage {
 
     /// When the server is to end if no client comes before.
     pub fn idle_deadline(&self) -> Instant {
-        let History { start, last_request, last_departure } = *self.history.lock();
+        let History { start, last_request, last_departure, is_released } = *self.history.lock();
         let ready_at = match start {
+            _ if is_released => return last_departure,
             Start::UnderWay => return last_departure + DEFAULT_IDLE_TIMEOUT,
             Start::Unsuccessful => return last_departure,
             Start::ReadyAt(instant) => instant,

@@ -117,3 +117,15 @@ fn status_watch_reports_each_change_until_it_is_interrupted() {
     watch.signal(Signal::SIGINT);
     assert_eq!(watch.exit_code(), Some(130));
 }
+
+#[test]
+fn tools_and_status_ask_a_server_that_is_running() {
+    let scene = shared(&[], json!({}));
+    server_pid(&scene);
+    for command in ["tools", "status"] {
+        let before = scene.journal("s", "tools/list").len();
+        scene.run(&[command]).exits(0);
+        assert!(scene.journal("s", "tools/list").len() > before, "{command}");
+    }
+    assert_eq!(starts(&scene).len(), 1);
+}

@@ -121,3 +121,11 @@ fn the_library_shares_only_if_it_is_told_the_executable() {
     let misled = Live::settled(builder().background_executable("/no/such/cordis-mcp"));
     assert!(misled.row("row-s").error.unwrap().contains("cannot start its background host: /no/such/cordis-mcp"));
 }
+
+#[test]
+fn a_project_that_is_made_again_gets_a_new_server() {
+    let scene = shared(&[], json!({"scope": "project"}));
+    pid_in(&scene, "shop");
+    std::fs::remove_dir(scene.path("shop")).unwrap();
+    assert_eq!(folder_of(pid_in(&scene, "shop")), scene.path("shop").canonicalize().unwrap());
+}

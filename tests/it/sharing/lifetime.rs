@@ -129,3 +129,14 @@ fn a_row_that_runs_a_gateway_of_itself_does_not_serve_itself() {
     let scene = shared(&[], json!({"command": command, "args": ["serve", "--config", "cordis.yml", "s"]}));
     scene.run(&["status"]).exits(1).says("a gateway that has this very row");
 }
+
+#[test]
+fn an_edit_ends_the_old_server_and_leaving_does_not() {
+    let scene = shared(&[], json!({}));
+    let first = Agent::start(&scene).server_pid();
+    let mut agent = Agent::start(&scene);
+    assert_eq!(agent.server_pid(), first);
+    scene.configure([scene.row("s", &[], json!({"scope": "user", "toolCallTimeoutMs": 9000}))]);
+    eventually("the old server ends", || !is_running(first));
+    assert_ne!(agent.server_pid(), first);
+}
