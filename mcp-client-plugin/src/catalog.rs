@@ -1,7 +1,6 @@
 //! Fetches all of a server's tools and names them, without touching the registry.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use host_abi::Definition;
 use mcp_wire::headers::Mirror;
 use mcp_wire::json::{self, Cursor, JsonError};
@@ -41,7 +40,7 @@ pub async fn fetch(session: &Session) -> Result<Fetched<Catalog>, Failure> {
         settings,
         mirrors_parameters: session.mirrors_parameters(),
         selection: settings.filter.start_selection(),
-        names: HashSet::new(),
+        names: HashSet::default(),
         namespace: naming::namespace(&settings.server_name),
         catalog: Catalog::default(),
     };

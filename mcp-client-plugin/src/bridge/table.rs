@@ -5,8 +5,8 @@ use host_abi::Definition;
 use crate::catalog::Action;
 
 pub struct ToolTable {
-    /// The public names, in the order in which they were published.
-    pub names: Vec<String>,
+    /// The public names, one on each line, in the order in which they were published. They are read only after a sleep.
+    names: String,
     /// Empty for a stored list.
     actions: Vec<Action>,
     /// How often the row had been put to sleep when the server gave this list. `None` for a stored list.
@@ -19,7 +19,7 @@ impl ToolTable {
     }
 
     pub fn stored(definitions: &[Definition]) -> Self {
-        let names = definitions.iter().map(|definition| definition.name.clone()).collect();
+        let names = definitions.iter().flat_map(|definition| [&definition.name, "\n"]).collect();
         Self { names, actions: Vec::new(), sleeps: None }
     }
 
@@ -28,7 +28,11 @@ impl ToolTable {
         self.actions.get(index).filter(|_| self.sleeps == Some(sleeps))
     }
 
+    pub fn name_at(&self, index: usize) -> &str {
+        self.names.lines().nth(index).unwrap_or_default()
+    }
+
     pub fn action_named(&self, name: &str) -> Option<&Action> {
-        self.actions.get(self.names.iter().position(|known| known == name)?)
+        self.actions.get(self.names.lines().position(|known| known == name)?)
     }
 }

@@ -54,7 +54,7 @@ impl Bridge {
             Some(action) => action,
             None => {
                 latest = self.server.tools.lock().clone()?;
-                let name = &self.table.names[call.index];
+                let name = self.table.name_at(call.index);
                 let is_gone = || Failure::Invalid(format!("not sent: the server no longer has the tool {name}"));
                 latest.action_named(name).ok_or_else(is_gone)?
             }

@@ -28,8 +28,8 @@ const DELETE_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// Fails if this process is a gateway, and the result comes from itself or from a gateway that it serves.
 fn refuse_own_gateway(session: &Session, result: &Message) -> Result<(), Failure> {
-    let environment = crate::environment::of(&session.runtime);
-    let gateways = environment.text(protocol::GATEWAYS_VARIABLE).unwrap_or_default();
+    let variable = session.runtime.variables().find(|(name, _)| *name == protocol::GATEWAYS_VARIABLE);
+    let Some(gateways) = variable.and_then(|(_, value)| value.to_str()) else { return Ok(()) };
     let is_gateway = gateways.ends_with(&format!("-{}", std::process::id()));
     if is_gateway && gateways.split(',').any(|gateway| result.body().contains(&json::quote(gateway))) {
         return Err(Failure::Invalid("the server is this very gateway; remove its row".into()));
