@@ -116,10 +116,7 @@ impl Reloader {
         if removed.is_empty() {
             return;
         }
-        for instance in removed.into_iter().filter_map(|slot| slot.instance) {
-            instance.retired.cancel();
-            table.leaving.push(instance);
-        }
+        removed.into_iter().for_each(|slot| table.retire(slot.instance, None, false));
         self.rows.services.states.send_replace(());
     }
 

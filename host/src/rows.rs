@@ -239,7 +239,7 @@ impl Table {
     }
 
     /// `next` is the recipe of the instance that takes its place.
-    fn retire(&mut self, instance: Option<Arc<Instance>>, next: Option<&Recipe>, has_successor: bool) {
+    pub(crate) fn retire(&mut self, instance: Option<Arc<Instance>>, next: Option<&Recipe>, has_successor: bool) {
         let Some(instance) = instance else { return };
         instance.is_outdated.store(next.is_none_or(|next| next.settings != instance.recipe.settings), Ordering::SeqCst);
         instance.has_successor.store(has_successor, Ordering::SeqCst);

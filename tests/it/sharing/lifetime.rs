@@ -6,10 +6,10 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::{Agent, lock_file_of, parent_of, printed_pid, server_pid, shared, signal, starts, stat};
-use crate::gateway::client::failure;
+use crate::gateway::client::{Client, Era, failure, text};
 use crate::gateway::served::arrival;
 use crate::host::kit::{eager, eventually, is_running, mentions};
-use crate::support::{Done, until};
+use crate::support::{Done, Running, until};
 
 #[test]
 fn racing_clients_start_one_server() {
@@ -139,4 +139,15 @@ fn an_edit_ends_the_old_server_and_leaving_does_not() {
     scene.configure([scene.row("s", &[], json!({"scope": "user", "toolCallTimeoutMs": 9000}))]);
     eventually("the old server ends", || !is_running(first));
     assert_ne!(agent.server_pid(), first);
+}
+
+#[test]
+fn a_projects_server_ends_with_its_trust() {
+    let scene = shared(&[], json!({"scope": "project"}));
+    scene.run(&["trust"]).exits(0);
+    let mut serve = Running::spawn(&mut scene.command(&["serve"]));
+    let mut client = Client::on_stdio(&mut serve, Era::Legacy, json!({}));
+    let server: u32 = text(&client.call("s__pid", json!({}))).parse().unwrap();
+    scene.run(&["trust", "--revoke"]).exits(0);
+    eventually("the server ends", || !is_running(server));
 }
