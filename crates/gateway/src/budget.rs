@@ -16,6 +16,7 @@ const MIB: usize = 1 << 20;
 const FOR_LARGE_REQUESTS: usize = 128 * MIB;
 const FOR_SMALL_REQUESTS: usize = 96 * MIB;
 const FOR_RESULTS: usize = 32 * MIB;
+#[cfg(feature = "http")]
 pub const TOTAL_MIB: usize = (FOR_LARGE_REQUESTS + FOR_SMALL_REQUESTS + FOR_RESULTS) / MIB;
 
 /// The size above which a request is large.
