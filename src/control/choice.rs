@@ -21,13 +21,14 @@ pub fn choose_hosts(app: &App, all: Vec<Listed>) -> anyhow::Result<Vec<Listed>> 
     };
     let project = app.project().to_string_lossy();
     let is_here = |host: &Identity| host.project.as_deref() == Some(&project);
-    // To name a config is to name the project that holds it, from whatever folder. It also names a host that was given
-    // that config outside any Git work tree, as a service is.
-    let is_named = |host: &Identity| match (&app.sources.config, &config, &host.project) {
-        (Some(_), Some(config), Some(project)) => {
+    // A config that is named, or found in this folder, stands for the project that holds it. It also stands for a host
+    // that was given that config outside any Git work tree, as a service is.
+    let folder = canonical(app.environment.folder());
+    let named = config.as_ref().filter(|config| app.sources.config.is_some() || config.parent() == Some(&folder));
+    let is_named = |host: &Identity| {
+        named.zip(host.project.as_ref()).is_some_and(|(config, project)| {
             config.starts_with(project) || (!host.follows_trust && !Path::new(project).join(".git").exists())
-        }
-        _ => false,
+        })
     };
 
     let (mut hosts, mut others): (Vec<_>, Vec<_>) =

@@ -6,7 +6,7 @@ use cordis_mcp::Environment;
 use serde_json::{Value, json};
 
 use super::{SHOP_CONFIG, USER_CONFIG, agent_in, include, owned_row, row, run_in, trust, user_and_shop};
-use crate::support::{Done, Scene, logged, until};
+use crate::support::{Done, Running, Scene, logged, until};
 
 fn call(scene: &Scene, tool: &str) -> Done {
     run_in(scene, "shop/src", &["call", "--attach", tool])
@@ -149,4 +149,17 @@ fn commands_reach_only_the_hosts_of_their_project() {
     }
     trust(&scene);
     run_in(&scene, "shop", &["reload"]).exits(0).says(&shop).hides(&blog);
+}
+
+#[test]
+fn a_host_outside_any_work_tree_is_reached_from_a_project_only_by_its_configs_name() {
+    let scene = user_and_shop();
+    scene.write("srv/README", "");
+    let config = scene.path(USER_CONFIG);
+    let named = |args: &[&'static str]| [&["--config", config.to_str().unwrap()], args].concat();
+    let _host = Running::spawn(scene.command(&named(&["serve"])).current_dir(scene.path("srv")));
+    until("it is reached", || {
+        run_in(&scene, "shop/src", &named(&["status", "--attach"])).code.filter(|code| *code == 0)
+    });
+    run_in(&scene, "shop/src", &["status", "--attach"]).exits(2).says("no host is running");
 }
