@@ -10,6 +10,8 @@ use serde_json::Value;
 pub const SUBCOMMAND: &str = "background-host";
 /// The plugin option that is set in a background host, and in no other.
 pub const BACKGROUND_OPTION: &str = "isBackgroundHost";
+/// How long a server that no request has used is kept, whether it is shared or not, unless its row is eager.
+pub const UNUSED_TIMEOUT: Duration = Duration::from_secs(30);
 /// A program that embeds the library may name an executable of another version, which then refuses its rows.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -14,7 +14,7 @@ mod messages;
 pub use host_abi::{Failure, State, Status};
 
 pub use crate::folder::{ListedHost, SocketFolder};
-pub use crate::handover::{BACKGROUND_OPTION, Handover, Idling, SUBCOMMAND, VERSION};
+pub use crate::handover::{BACKGROUND_OPTION, Handover, Idling, SUBCOMMAND, UNUSED_TIMEOUT, VERSION};
 pub use crate::messages::{
     ENDED_NOTICE, Ending, Event, Purpose, REFETCH_METHOD, STOP_COMMAND, decode_failure, encode_failure,
 };

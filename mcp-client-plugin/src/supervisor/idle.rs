@@ -4,6 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cordis_sharing::UNUSED_TIMEOUT;
 use host_abi::State;
 
 use super::status::Reporter;
@@ -11,9 +12,6 @@ use crate::bridge::{Server, ServerService};
 use crate::config::Start;
 use crate::session::Session;
 use crate::stored::Mode;
-
-/// How long a server that no request has used is kept, unless its row is eager.
-const UNUSED_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Returns once the row counts as asleep, and its connection is to be closed.
 pub async fn fall_asleep(server: &Server, service: &ServerService, session: &Arc<Session>, reporter: &Reporter) {

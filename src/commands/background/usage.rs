@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use cordis_mcp::RowState;
-use cordis_sharing::Idling;
+use cordis_sharing::{Idling, UNUSED_TIMEOUT};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// How long a server stays after its last client has left, unless its row has an `idleTimeoutMs`.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
-/// How long a server stays that no request has used, unless its row is eager.
-const UNUSED_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Usage {
     idling: Idling,
