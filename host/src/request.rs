@@ -38,6 +38,8 @@ pub enum Target {
 pub struct Context {
     /// The name that the client has given itself.
     pub client: Option<Arc<str>>,
+    /// The name of the token with which the client was let in, if that has one. It is never the token's value.
+    pub token: Option<Arc<str>>,
     /// When to give up, besides the row's own time limit.
     pub deadline: Option<Instant>,
     /// The way back to the client.
