@@ -23,6 +23,15 @@ pub enum Failure {
         /// The error as its source gave it.
         error: ReportedError,
     },
+    /// The call was for a generation of tools that the row has replaced since, so nothing has run. It is handed back,
+    /// and the host makes it again on the new generation.
+    #[error("not sent: the row's tools have changed")]
+    Outdated {
+        /// As in the [`Call`](crate::Call).
+        arguments: String,
+        /// As in the [`Call`](crate::Call).
+        meta: String,
+    },
     /// Anything else. The request may have run.
     #[error("{0}")]
     Other(String),

@@ -64,5 +64,5 @@ pub use crate::pipe::Pipe;
 pub use crate::plugin::{Config, Fault, Inspection, Plugin};
 pub use crate::row::{Row, State, Status};
 pub use crate::runtime::{BACKGROUND_EXECUTABLE_OPTION, Elapsed, Runtime, Schema, Task, unblock};
-pub use crate::service::{Request, Service};
+pub use crate::service::{Request, Service, TOOL_KIND};
 pub use crate::tools::{Call, Definition, Tools};

@@ -1,5 +1,9 @@
 use crate::{Caller, Failure, Output, Text};
 
+/// The kind with which [`Service::refresh`] asks a row to confirm its tools with their source, even if it must start
+/// that source to do so.
+pub const TOOL_KIND: &str = "tool";
+
 /// Takes a row's requests other than tool calls. Its methods, and its kinds of catalogue entries, are the plugin's to
 /// define. Register it with [`Row::offer`](crate::Row::offer).
 pub trait Service: Send + Sync + 'static {

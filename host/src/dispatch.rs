@@ -14,6 +14,9 @@ use crate::output::Output;
 use crate::registry::Generation;
 use crate::request::{Request, Target};
 use crate::rows::Rows;
+use crate::text::safe_line;
+
+type Response<'a> = BoxFuture<'a, Result<Output, RequestError>>;
 
 pub(crate) struct Dispatcher {
     pub(crate) rows: Arc<Rows>,
@@ -21,7 +24,7 @@ pub(crate) struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub(crate) async fn dispatch(&self, request: Request) -> Result<Output, RequestError> {
+    pub(crate) async fn dispatch(&self, mut request: Request) -> Result<Output, RequestError> {
         let name = match &request.target {
             Target::Tool(name) => name,
             Target::Row(_) => return Box::pin(self.ask_row(request)).await,
@@ -33,30 +36,45 @@ impl Dispatcher {
         else {
             return self.call_successor(generation, request).await;
         };
-        let meta = request.meta.unwrap_or_default();
-        let caller = request.context.listener.for_row(&instance.origin.name);
-        let answer = generation.runner.call_with_meta(index, request.params.into(), meta.into(), caller.into());
-        self.await_answer(instance, answer).await
+        if let Some(precondition) = request.context.precondition {
+            precondition(&generation.tools[index]).map_err(RequestError::Refused)?;
+        }
+        let (arguments, meta) = (std::mem::take(&mut request.params), request.meta.take().unwrap_or_default());
+        let caller = request.context.listener.clone().for_row(&instance.origin.name);
+        let answer = generation.runner.call_with_meta(index, arguments.into(), meta.into(), caller.into());
+        match self.await_answer(instance, answer).await {
+            Err(Failure::Outdated { arguments, meta }) => {
+                self.call_newer_generation(generation, Request { params: arguments, meta: Some(meta), ..request }).await
+            }
+            outcome => Ok(outcome?),
+        }
     }
 
-    async fn await_answer(
-        &self,
-        instance: &Instance,
-        answer: raw::Answer<raw::OutputRef>,
-    ) -> Result<Output, RequestError> {
+    /// Makes a call again that its plugin has handed back, because the row's tools were replaced while it waited.
+    fn call_newer_generation(&self, old: Arc<Generation<Instance>>, request: Request) -> Response<'_> {
+        Box::pin(async move {
+            let name = request.tool().unwrap_or_default();
+            let is_replaced = old.instance.upgrade().is_none_or(|instance| instance.calls.is_closed());
+            match self.rows.services.registry.find(name) {
+                Some((current, _)) if is_replaced || !Arc::ptr_eq(&current, &old) => self.dispatch(request).await,
+                _ => {
+                    let refusal = format!("not sent: row {} no longer has the tool {name}", old.row_id);
+                    Err(RequestError::Refused(safe_line(&refusal)))
+                }
+            }
+        })
+    }
+
+    async fn await_answer(&self, instance: &Instance, answer: raw::Answer<raw::OutputRef>) -> Result<Output, Failure> {
         tokio::select! {
             biased;
             answer = answer => Ok(Output { raw: Failure::decode(answer)?, store: self.attachments.clone() }),
-            () = instance.cut_off.cancelled() => Err(RequestError::failed(&instance.why_cut_off())),
+            () = instance.cut_off.cancelled() => Err(Failure::Other(instance.why_cut_off())),
         }
     }
 
     /// Holds a call that arrives while its row is being replaced. The wait counts towards the call's time limit.
-    fn call_successor(
-        &self,
-        outgoing: Arc<Generation<Instance>>,
-        request: Request,
-    ) -> BoxFuture<'_, Result<Output, RequestError>> {
+    fn call_successor(&self, outgoing: Arc<Generation<Instance>>, request: Request) -> Response<'_> {
         Box::pin(async move {
             let failed = |cause: &str| RequestError::failed(&format!("row {} {cause}", outgoing.row_id));
             let is_running = !self.rows.services.shutdown.is_cancelled();
@@ -81,7 +99,8 @@ impl Dispatcher {
         let (instance, service) = self.service_of(name).await?;
         let _in_flight = instance.admit().ok_or_else(|| RequestError::failed(&instance.why_cut_off()))?;
         let caller = context.listener.for_row(&instance.origin.name);
-        self.await_answer(&instance, service.request(method.into_owned().into(), params.into(), caller.into())).await
+        let answer = service.request(method.into_owned().into(), params.into(), caller.into());
+        Ok(self.await_answer(&instance, answer).await?)
     }
 
     /// The row's service. While the row is starting or being replaced, this waits for its first attempt.

@@ -55,5 +55,5 @@ pub use crate::layer::{Layer, Next, Response};
 pub use crate::lend::http::{HttpClientError, describe_http_error, http_client, http_client_in, is_loopback};
 pub use crate::listener::{Audience, Listener, Observer, Peer};
 pub use crate::output::{Output, Projection, Route};
-pub use crate::request::{Context, Request, Target};
+pub use crate::request::{Context, Precondition, Request, Target};
 pub use crate::status::{RowState, RowStatus};

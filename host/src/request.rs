@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::arguments::Arguments;
+use crate::catalog::Entry;
 use crate::listener::Listener;
 
 /// A tool call, or any other request to a row. Methods and params mean nothing to the host; a row's plugin defines them.
@@ -44,7 +45,13 @@ pub struct Context {
     pub deadline: Option<Instant>,
     /// The way back to the client.
     pub listener: Listener,
+    /// What must hold for the tool of a call, or else why the call is refused. It is checked against the definition that
+    /// is in force when the call is sent, which for a sleeping server is known only once that has started.
+    pub precondition: Option<Precondition>,
 }
+
+/// See [`Context::precondition`].
+pub type Precondition = fn(&Entry) -> Result<(), String>;
 
 impl Request {
     /// The method of a tool call.

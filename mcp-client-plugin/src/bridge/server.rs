@@ -15,7 +15,6 @@ use super::freshness::Freshness;
 use super::health::Health;
 use super::limit::{CallLimit, Permit};
 use super::open_tasks::OpenTasks;
-use super::table::ToolTable;
 use crate::config::{Settings, Target};
 use crate::excerpt::excerpt;
 use crate::failure::Failure;
@@ -37,8 +36,8 @@ pub struct Server {
     pub established: Mutex<Option<Arc<Session>>>,
     /// Signals that a call waits for the next attempt to connect.
     pub connection_wanted: Notify,
-    /// The server's latest list, or why it has given none since the row was last asleep.
-    pub tools: Mutex<Result<Arc<ToolTable>, Failure>>,
+    /// Whether the server has listed its tools since the row was last asleep, or why it has not.
+    pub tools: Mutex<Result<(), Failure>>,
     pub mode: Mode,
     /// The row's `idleTimeoutMs`, if the program lets rows sleep.
     pub idle_timeout: Option<Duration>,

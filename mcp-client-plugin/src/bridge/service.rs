@@ -137,6 +137,11 @@ impl Service for ServerService {
     }
 
     async fn refresh(&self, kind: &str) {
+        if kind == host_abi::TOOL_KIND {
+            let _open = self.server.activity.begin_use();
+            self.server.activity.wake().await;
+            return self.server.freshness.ensure(&self.server.runtime).await;
+        }
         let Some(listing) = self.listings.iter().find(|listing| listing.kind.name == kind) else { return };
         listing.note_use();
         let activity = &self.server.activity;

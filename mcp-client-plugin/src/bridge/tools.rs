@@ -18,7 +18,7 @@ use crate::tool::ServerTool;
 
 pub struct Bridge {
     pub server: Arc<Server>,
-    pub table: Arc<ToolTable>,
+    pub table: ToolTable,
 }
 
 impl Tools for Bridge {
@@ -34,7 +34,9 @@ impl Tools for Bridge {
         let mut is_sent = false;
         let outcome =
             runtime.timeout(settings.role.wait_for(settings.call_timeout), self.run(&call, &mut is_sent)).await;
-        let outcome = outcome.unwrap_or_else(|_| Err(self.server.time_out(is_sent)));
+        let Some(outcome) = outcome.unwrap_or_else(|_| Err(self.server.time_out(is_sent))).transpose() else {
+            return Err(host_abi::Failure::Outdated { arguments: call.arguments.into(), meta: call.meta.into() }.into());
+        };
         let result_bytes = outcome.as_ref().map_or(0, |result| result.0.body().len());
         burst.note(result_bytes.max(call.arguments.len()), runtime);
         outcome.map_err(|failure| self.server.failure_for_host(&failure, is_sent).into())
@@ -46,18 +48,12 @@ impl Tools for Bridge {
 }
 
 impl Bridge {
-    async fn run(&self, call: &Call, is_sent: &mut bool) -> Result<ToolResult, Failure> {
+    /// `None` if the server has given a new list since this one, and so the call has not been sent.
+    async fn run(&self, call: &Call, is_sent: &mut bool) -> Result<Option<ToolResult>, Failure> {
         let permit = self.server.permit().await?;
         let session = self.server.session().await?;
-        let latest;
-        let action = match self.table.action_at(call.index, self.server.activity.sleeps()) {
-            Some(action) => action,
-            None => {
-                latest = self.server.tools.lock().clone()?;
-                let name = self.table.name_at(call.index);
-                let is_gone = || Failure::Invalid(format!("not sent: the server no longer has the tool {name}"));
-                latest.action_named(name).ok_or_else(is_gone)?
-            }
+        let Some(action) = self.table.action_at(call.index, self.server.activity.sleeps()) else {
+            return self.server.tools.lock().clone().map(|()| None);
         };
         *is_sent = true;
         match self.run_on(&session, action, call, permit.as_ref()).await {
@@ -66,9 +62,9 @@ impl Bridge {
                 *is_sent = false;
                 let session = Box::pin(self.server.next_session(Some(&session))).await?;
                 *is_sent = true;
-                Box::pin(self.run_on(&session, action, call, permit.as_ref())).await
+                Box::pin(self.run_on(&session, action, call, permit.as_ref())).await.map(Some)
             }
-            outcome => outcome,
+            outcome => outcome.map(Some),
         }
     }
 

@@ -60,7 +60,7 @@ impl<'a> Recorder<'a> {
         let StoredTools { protocol_version, handshake, tools } = catalog.server;
         let split = |Item { name, own_name, fields }| (Definition { name, fields }, own_name);
         let (definitions, own_names): (Vec<_>, _) = tools.into_iter().map(split).unzip();
-        let bridge = Bridge { server: Arc::clone(self.server), table: Arc::new(ToolTable::stored(&definitions)) };
+        let bridge = Bridge { server: Arc::clone(self.server), table: ToolTable::stored() };
 
         self.server.activity.sleep();
         let mark = Definition { name: self.server.settings.server_name.clone(), fields: "{}".into() };

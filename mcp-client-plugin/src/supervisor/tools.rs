@@ -156,12 +156,12 @@ impl<'a> Publisher<'a> {
             }
         }
         let count = definitions.len();
-        let table = Arc::new(ToolTable::fetched(&definitions, actions, self.server.activity.sleeps()));
-        let bridge = Bridge { server: Arc::clone(self.server), table: Arc::clone(&table) };
+        let table = ToolTable::fetched(actions, self.server.activity.sleeps());
+        let bridge = Bridge { server: Arc::clone(self.server), table };
         let published = self.row.publish_with_own_names(definitions, own_names, bridge);
         self.has_tools = published.is_ok();
         published.map_err(|clash| Failure::Invalid(format!("it has no tools, as {clash}")))?;
-        *self.server.tools.lock() = Ok(table);
+        *self.server.tools.lock() = Ok(());
         match self.reporter.state() {
             State::Starting => tracing::info!("{name}: ready, with {count} tools"),
             State::Ready => tracing::debug!("{name}: fetched {count} tools"),
