@@ -12,6 +12,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use super::oauth::{self, OAuth};
+use super::sandbox::{self, Sandbox};
 use super::values::{Millis, Scalar};
 use crate::backoff::Backoff;
 
@@ -44,6 +45,9 @@ pub struct Fields {
     /// For stdio: the working directory. Empty means the host's.
     #[serde(default)]
     pub cwd: String,
+    /// For stdio: confines the server and its children to these files, and keeps them off the network.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Sandbox>,
     /// For HTTP: the server's address.
     #[serde(default)]
     pub url: String,
@@ -227,17 +231,26 @@ impl Fields {
                 normalize(field);
             }
         }
-        for key in oauth::TEXT_FIELDS {
-            if let Some(field) = value.get_mut("oauth").and_then(|oauth| oauth.get_mut(key)) {
-                *field = config.as_typed["oauth"][key].clone();
+        for (section, keys) in [("oauth", &oauth::TEXT_FIELDS[..]), ("sandbox", &sandbox::TEXT_FIELDS[..])] {
+            for key in keys {
+                if let Some(field) = value.get_mut(section).and_then(|section| section.get_mut(key)) {
+                    *field = config.as_typed[section][key].clone();
+                }
             }
+        }
+        // Any other field without a value counts as absent, but this one would then run the server unconfined.
+        if value.get("sandbox").is_some_and(Value::is_null) {
+            return Err(Fault::new(
+                ["sandbox"],
+                "has no value; write {} for the strictest sandbox, or remove the field",
+            ));
         }
         normalize(&mut value);
         if value.is_array() {
             return Err(Fault::new::<&str>([], "must be a mapping with serverName and transport, not a list"));
         }
         // Serde would take a list for the fields in their order.
-        if let Some(field) = ["reconnect", "oauth"].into_iter().find(|field| value[field].is_array()) {
+        if let Some(field) = ["reconnect", "oauth", "sandbox"].into_iter().find(|field| value[field].is_array()) {
             return Err(Fault::new([field], "must be a mapping, not a list"));
         }
         serde_path_to_error::deserialize(value).map_err(|error| {

@@ -11,6 +11,7 @@ use url::Url;
 
 use super::fields::{Fields, TransportKind};
 use super::oauth::OAuth;
+use super::sandbox::Sandbox;
 
 /// Headers that the transport sets itself. Configs copied from `curl` examples often have them, so they are dropped
 /// rather than refused.
@@ -69,6 +70,7 @@ pub struct Program {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub cwd: Option<String>,
+    pub sandbox: Option<Sandbox>,
 }
 
 #[derive(Clone)]
@@ -121,8 +123,15 @@ fn program(fields: &Fields) -> Result<Program, Fault> {
     if let Some((field, _)) = texts.into_iter().find(|(_, text)| text.contains('\0')) {
         return Err(Fault::new([field], "cannot hold a zero byte"));
     }
+    fields.sandbox.iter().try_for_each(Sandbox::check)?;
     let cwd = Some(fields.cwd.clone()).filter(|cwd| !cwd.is_empty());
-    Ok(Program { command: fields.command.clone(), args: fields.args.clone(), env: fields.env.clone(), cwd })
+    Ok(Program {
+        command: fields.command.clone(),
+        args: fields.args.clone(),
+        env: fields.env.clone(),
+        cwd,
+        sandbox: fields.sandbox.clone(),
+    })
 }
 
 fn remote(fields: &Fields) -> Result<Remote, Fault> {
@@ -131,6 +140,7 @@ fn remote(fields: &Fields) -> Result<Remote, Fault> {
         ("args", !fields.args.is_empty()),
         ("env", !fields.env.is_empty()),
         ("cwd", !fields.cwd.is_empty()),
+        ("sandbox", fields.sandbox.is_some()),
     ];
     refuse_given(for_stdio, "the stdio transport")?;
     let url = Url::parse(&fields.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));

@@ -12,7 +12,7 @@ pub use cordis_os::this_process::return_free_memory;
 use cordis_os::{Environment, files, this_process};
 
 use self::diagnosis::Diagnosis;
-use crate::config::Program;
+use crate::config::{Program, Sandbox};
 
 /// A running server. Dropping it stops it in the background.
 pub struct Child(process::Child);
@@ -20,6 +20,9 @@ pub struct Child(process::Child);
 impl Child {
     /// A failure for lack of descriptors, memory or processes keeps its `errno`.
     pub fn spawn(program: &Program, host: &Environment, close_timeout: Duration) -> io::Result<(Self, Streams)> {
+        if let Some(Sandbox { .. }) = program.sandbox {
+            return Err(io::Error::other("this build cannot enforce a sandbox"));
+        }
         let command = command_for(program, host)?;
         let spawned = process::Child::spawn(&command, host, close_timeout)
             .map_err(|error| diagnosis::explain(error, &command))?;

@@ -1,0 +1,31 @@
+//! A row's `sandbox`. The doc comments become the editor's help.
+
+use host_abi::Fault;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The fields in which a number or a boolean is the text that was typed.
+pub const TEXT_FIELDS: [&str; 2] = ["read", "write"];
+
+/// What a server may use besides the system's folders, its own installation and a private temporary folder.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default, expecting = "a mapping, such as {} or {write: [PATH]}")]
+pub struct Sandbox {
+    /// Files and folders that it may read. `~` is the home folder, and a relative path counts from the server's folder.
+    pub read: Vec<String>,
+    /// Files and folders that it may read and change. A missing folder is made if its path ends in a slash.
+    pub write: Vec<String>,
+    /// Whether it may use the network, this machine's own ports included.
+    pub network: bool,
+}
+
+impl Sandbox {
+    pub fn check(&self) -> Result<(), Fault> {
+        for (field, paths) in [("read", &self.read), ("write", &self.write)] {
+            if let Some(index) = paths.iter().position(|path| path.is_empty() || path.contains('\0')) {
+                return Err(Fault::new(["sandbox", field, &index.to_string()], "must be the path of a file or folder"));
+            }
+        }
+        Ok(())
+    }
+}
