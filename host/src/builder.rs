@@ -53,23 +53,29 @@ impl Builder {
         self
     }
 
-    /// Reads the rows from this file.
+    /// Reads the rows from this file, and their pins from the `cordis.lock` beside it.
     pub fn config(mut self, path: impl Into<PathBuf>) -> Self {
-        (self.loader.config, self.loader.optional) = (Some(path.into()), false);
+        self.loader.config = Some(path.into());
+        self.loader.optional = false;
+        self.loader.is_text = false;
         self
     }
 
     /// Like [`config`](Self::config), but until the file exists it counts as empty.
     pub fn config_if_present(mut self, path: impl Into<PathBuf>) -> Self {
-        (self.loader.config, self.loader.optional) = (Some(path.into()), true);
+        self = self.config(path);
+        self.loader.optional = true;
         self
     }
 
     /// Takes the rows from this text instead of a file. `name` stands for it in messages, and must not be that of a file.
+    /// Such rows have no pins.
     pub fn config_text(mut self, name: &str, text: String) -> Self {
         let path = self.loader.environment.folder().join(name);
         self.loader.sources.provide(&path, text);
-        self.config(path)
+        self = self.config(path);
+        self.loader.is_text = true;
+        self
     }
 
     /// Adds the rows of the `cordis.yml` in this folder, for as long as the user trusts its content (`cordis-mcp

@@ -35,6 +35,11 @@ impl Entry {
         Self(Arc::new(Published { origin: Arc::clone(origin), entry, own_name }))
     }
 
+    /// The same entry with other fields.
+    pub(crate) fn with_fields(&self, fields: String) -> Self {
+        Self::new(&self.0.origin, raw::Entry { name: self.name().into(), body: fields.into() }, self.0.own_name.clone())
+    }
+
     /// For a tool, the name to call it by.
     pub fn name(&self) -> &str {
         &self.0.entry.name

@@ -36,18 +36,42 @@ impl Dispatcher {
         else {
             return self.call_successor(generation, request).await;
         };
+        let Some(position) = generation.position_of(index) else {
+            return self.call_changed_tool(instance, generation, index, request).await;
+        };
         if let Some(precondition) = request.context.precondition {
             precondition(&generation.tools[index]).map_err(RequestError::Refused)?;
         }
         let (arguments, meta) = (std::mem::take(&mut request.params), request.meta.take().unwrap_or_default());
         let caller = request.context.listener.clone().for_row(&instance.origin.name);
-        let answer = generation.runner.call_with_meta(index, arguments.into(), meta.into(), caller.into());
+        let answer = generation.runner.call_with_meta(position, arguments.into(), meta.into(), caller.into());
         match self.await_answer(instance, answer).await {
             Err(Failure::Outdated { arguments, meta }) => {
                 self.call_newer_generation(generation, Request { params: arguments, meta: Some(meta), ..request }).await
             }
             outcome => Ok(outcome?),
         }
+    }
+
+    /// Refuses the call of a tool that is not as it was pinned. The list may be a stored one from before the pins, so the
+    /// server is asked first.
+    fn call_changed_tool<'a>(
+        &'a self,
+        instance: &'a Instance,
+        generation: Arc<Generation<Instance>>,
+        index: usize,
+        request: Request,
+    ) -> Response<'a> {
+        Box::pin(async move {
+            if let Some(service) = instance.offered_service() {
+                instance.cut_off.run_until_cancelled(service.refresh(host_abi::TOOL_KIND.into())).await;
+            }
+            let tool = &generation.tools[index];
+            match self.rows.services.registry.find(tool.name()) {
+                Some((current, index)) if current.position_of(index).is_some() => self.dispatch(request).await,
+                _ => Err(RequestError::Refused(safe_line(&cordis_pins::refusal(tool.row(), "tool", tool.own_name())))),
+            }
+        })
     }
 
     /// Makes a call again that its plugin has handed back, because the row's tools were replaced while it waited.

@@ -1,9 +1,11 @@
 //! The handle through which a program uses a running set of rows.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use cordis_config::ConfigError;
+use cordis_pins::Pins;
 use cordis_secrets::text::safe_line;
 use futures_util::future::{join_all, try_join_all};
 use tokio::time::timeout;
@@ -24,7 +26,7 @@ use crate::reloader::Reloader;
 use crate::request::Request;
 use crate::rows::{Rows, Slot};
 use crate::status::{RowState, RowStatus};
-use crate::{absence, layers, watch};
+use crate::{absence, definitions, layers, watch};
 
 const PROTECTED_TASK_TIMEOUT: Duration = Duration::from_secs(35);
 
@@ -173,6 +175,16 @@ impl Host {
         let instances = self.rows().instances(|_| true);
         let services = instances.iter().filter_map(|instance| instance.offered_service());
         join_all(services.map(|service| service.refresh(kind.into()))).await;
+    }
+
+    /// What the running row with this label or id says now, whatever is pinned: what `cordis-mcp pin` stores.
+    pub async fn present_definitions(&self, row: &str) -> Result<Pins, RequestError> {
+        definitions::present(&self.0.dispatcher, row).await
+    }
+
+    /// The lock file that has the pins of the enabled row with this label or id, or would have them.
+    pub fn lock_file(&self, row: &str) -> Option<PathBuf> {
+        self.rows().table.lock().find(row)?.row.lock_file.as_deref().map(Into::into)
     }
 
     /// Whether a tool of this name is listed now.

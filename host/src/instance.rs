@@ -20,7 +20,9 @@ use crate::catalog::{Entry, Origin};
 use crate::lend::{Lender, Tasks};
 use crate::listener::{Listener, Observer, without_unwinding};
 use crate::loader::{Recipe, Row};
-use crate::registry::{Generation, Registry};
+use crate::pinned::PinState;
+use crate::publisher::Publisher;
+use crate::registry::Registry;
 use crate::text::safe_line;
 
 /// How long calls in flight get to finish when their row is replaced or removed.
@@ -59,6 +61,7 @@ pub(crate) struct Instance {
     pub(crate) recipe: Arc<Recipe>,
     services: Arc<Services>,
     report: Mutex<Report>,
+    pub(crate) pin_state: Mutex<PinState>,
     /// What takes its requests other than tool calls, once its plugin has offered that.
     service: watch::Sender<Option<Arc<raw::ServiceRef>>>,
     /// How the first attempt ended.
@@ -99,13 +102,14 @@ impl Instance {
             slot,
             origin: Arc::new(Origin {
                 id: row.id().into(),
-                name: row.label.as_deref().unwrap_or(row.id()).into(),
+                name: row.public_name().into(),
                 namespace: namespace.map(Into::into),
             }),
             service: watch::Sender::default(),
             recipe,
             services: Arc::clone(services),
             report: Mutex::new(Report { state: RowState::Starting, status: Status::default(), made: Instant::now() }),
+            pin_state: Mutex::new(PinState { pins: row.pins.clone(), ..PinState::default() }),
             attempt: SetOnce::new(),
             listed: SetOnce::new(),
             calls: TaskTracker::new(),
@@ -116,6 +120,16 @@ impl Instance {
             has_successor: AtomicBool::new(false),
             is_outdated: AtomicBool::new(false),
         })
+    }
+
+    pub(crate) fn publisher(self: &Arc<Self>) -> Publisher<'_, Self> {
+        Publisher {
+            registry: &self.services.registry,
+            slot: self.slot,
+            origin: &self.origin,
+            instance: Arc::downgrade(self),
+            state: &self.pin_state,
+        }
     }
 
     /// Counts a request as in flight for as long as the token lives. `None` once the instance takes no more.
@@ -311,14 +325,7 @@ impl raw::RowApi for Link {
         let Some(instance) = self.live() else { return ROk(()) };
         let mut own_names = own_names.into_iter();
         let tool = |definition| Entry::new(&instance.origin, definition, own_names.next().unwrap_or_default());
-        let generation = Generation {
-            slot: instance.slot,
-            row_id: instance.origin.id.clone(),
-            instance: Arc::downgrade(instance),
-            runner,
-            tools: definitions.into_iter().map(tool).collect(),
-        };
-        let published = instance.services.registry.publish(generation);
+        let published = instance.publisher().publish_tools(definitions.into_iter().map(tool).collect(), runner);
         if published.is_ok() {
             let _ = instance.listed.set(());
         }
@@ -329,7 +336,7 @@ impl raw::RowApi for Link {
         if let Some(instance) = self.live() {
             let entries =
                 entries.into_iter().map(|entry| Entry::new(&instance.origin, entry, RString::new())).collect();
-            instance.services.registry.publish_entries(&kind, instance.slot, Arc::downgrade(instance), entries);
+            instance.publisher().publish_entries(&kind, entries);
         }
     }
 

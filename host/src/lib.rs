@@ -19,6 +19,7 @@ mod attachments;
 mod builder;
 mod catalog;
 pub mod config;
+mod definitions;
 mod dispatch;
 mod error;
 mod focus;
@@ -31,7 +32,9 @@ mod library;
 mod listener;
 mod loader;
 mod output;
+mod pinned;
 mod plan;
+mod publisher;
 mod registry;
 mod reloader;
 mod request;
@@ -40,6 +43,7 @@ mod status;
 mod watch;
 
 pub use cordis_os::Environment;
+pub use cordis_pins as pins;
 pub use cordis_secrets::text;
 pub use host_abi::{Attachment, Block, Failure, Image, Progress, ReportedError, Text};
 

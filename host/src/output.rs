@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use abi_stable::sabi_trait::TD_Opaque;
+use abi_stable::std_types::{ROk, ROption, RStr, RVec};
 use cordis_secrets::text::redact;
 use host_abi::{Block, raw};
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// A result that the host has written itself.
+    pub(crate) fn of_json(json: String) -> Self {
+        Self { raw: raw::OutputRef::from_value(OwnResult(json), TD_Opaque), store: None }
+    }
+
     /// Whether the tool reported that it failed.
     pub fn is_error(&self) -> bool {
         self.raw.is_error()
@@ -66,6 +72,26 @@ impl Output {
             block => block,
         };
         Ok(Projection { blocks: blocks.into_iter().map(shown).collect() })
+    }
+}
+
+struct OwnResult(String);
+
+impl raw::OutputApi for OwnResult {
+    fn is_error(&self) -> bool {
+        false
+    }
+
+    fn format(&self) -> RStr<'_> {
+        "json".into()
+    }
+
+    fn value(&self) -> RStr<'_> {
+        self.0.as_str().into()
+    }
+
+    fn project(&self, _: ROption<raw::ImagesRef>) -> raw::Outcome<RVec<raw::Entry>> {
+        ROk(vec![raw::Entry { name: "text".into(), body: self.0.as_str().into() }].into())
     }
 }
 

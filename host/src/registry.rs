@@ -9,6 +9,7 @@ use parking_lot::{RwLock, RwLockWriteGuard};
 use tokio::sync::watch;
 
 use crate::catalog::{Changes, Entry, Snapshot};
+use crate::pinned::PinnedTools;
 
 /// One row's tools. `I` is the type of the instance that has published them, which the registry only compares.
 pub(crate) struct Generation<I> {
@@ -16,9 +17,23 @@ pub(crate) struct Generation<I> {
     pub(crate) slot: u64,
     pub(crate) row_id: String,
     pub(crate) instance: Weak<I>,
-    pub(crate) runner: raw::ToolsRef,
-    /// In the order in which they were published.
+    pub(crate) runner: Arc<raw::ToolsRef>,
+    /// As they are listed, in the order in which they were published.
     pub(crate) tools: Vec<Entry>,
+    /// `None` unless the row is pinned.
+    pub(crate) pinned: Option<PinnedTools>,
+}
+
+impl<I> Generation<I> {
+    /// The tools as the plugin has published them, whatever is pinned.
+    pub(crate) fn published(&self) -> &[Entry] {
+        self.pinned.as_ref().map_or(&self.tools, |pinned| &pinned.published)
+    }
+
+    /// The position by which the runner knows a listed tool. `None` if the tool is not as it was pinned.
+    pub(crate) fn position_of(&self, index: usize) -> Option<usize> {
+        self.pinned.as_ref().map_or(Some(index), |pinned| pinned.positions[index])
+    }
 }
 
 /// Lets a tool be the key under which it is found by name.

@@ -65,13 +65,17 @@ impl Rows {
         let wanted = self.focus.select(&rows);
         let mut old: Vec<_> = std::mem::take(&mut table.slots).into_iter().map(Some).collect();
         let mut starting = Vec::new();
-        for ((row, (predecessor, action)), wanted) in rows.into_iter().zip(plan.steps).zip(wanted) {
+        for ((mut row, (predecessor, action)), wanted) in rows.into_iter().zip(plan.steps).zip(wanted) {
             table.next_number += 1;
             let (number, mut instance) = predecessor
                 .and_then(|index| old[index].take())
                 .map_or((table.next_number, None), |slot| (slot.number, slot.instance));
             match (&row.recipe, action) {
-                (_, Action::Keep) => {}
+                (Some(Ok(_)), Action::Keep) => {
+                    instance.iter().for_each(|instance| instance.publisher().set_pins(row.pins.clone()))
+                }
+                // A faulty row runs on as it was, and keeps its pins if it is restarted.
+                (_, Action::Keep) => row.pins = instance.as_ref().and_then(|kept| kept.pin_state.lock().pins.clone()),
                 (Some(Ok(recipe)), Action::Start) if wanted => {
                     starting.push((table.slots.len(), Arc::clone(recipe), row.namespace().map(String::from)))
                 }

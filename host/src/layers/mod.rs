@@ -1,6 +1,7 @@
 //! The layers that a request passes, in their order.
 
 mod deadline;
+mod pins;
 
 use std::sync::Arc;
 
@@ -12,5 +13,7 @@ pub(crate) fn stack(added: Vec<Arc<dyn Layer>>) -> Vec<Arc<dyn Layer>> {
     let mut stack = added;
     // Gives up at the caller's deadline.
     stack.push(Arc::new(deadline::Deadline));
+    // Lets only pinned prompts through.
+    stack.push(Arc::new(pins::PinnedPrompts));
     stack
 }

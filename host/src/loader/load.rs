@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cordis_config::{
-    Composer, ConfigError, Entry, Evaluator, Location, Node, Sources, Spec, Value, mask_by_name, to_yaml,
+    Composer, ConfigError, Entry, Evaluator, Location, Node, PROJECT_FILE, Sources, Spec, Value, mask_by_name, to_yaml,
 };
 use cordis_os::Environment;
 use cordis_secrets::text::conceal;
 use foldhash::quality::FixedState;
 use host_abi::Inspection;
 
+use super::locks;
 use super::mask::{mask_as_config, mask_everywhere};
 use super::merge::{Name, merge};
 use super::project::Project;
@@ -27,6 +28,8 @@ pub(crate) struct Loader {
     pub(crate) config: Option<PathBuf>,
     /// Whether a missing config is an empty one. That ends once it has been seen: an editor may be in mid-save.
     pub(crate) optional: bool,
+    /// Whether `config` only names a text, and so has no lock file beside it.
+    pub(crate) is_text: bool,
     pub(crate) project: Project,
     /// Read in place of `config` until the project has once been trusted.
     pub(crate) config_until_trusted: Option<PathBuf>,
@@ -43,6 +46,7 @@ impl Default for Loader {
             environment: Environment::of_process(),
             config: None,
             optional: false,
+            is_text: false,
             project: Project::default(),
             config_until_trusted: None,
             patches: Vec::new(),
@@ -60,8 +64,17 @@ impl Loader {
         let specs = self.compose(&mut evaluator)?;
         // A group runs nothing, so it is listed only to show its fault.
         let listed = specs.into_iter().filter(|spec| !spec.is_group || spec.fault.is_some());
-        let rows = listed.map(|spec| self.resolve(spec, &mut evaluator)).collect();
-        self.sources.take_project();
+        let mut rows: Vec<_> = listed.map(|spec| self.resolve(spec, &mut evaluator)).collect();
+        if let Some(config) = self.config_until_trusted.as_ref().or(self.config.as_ref().filter(|_| !self.is_text)) {
+            locks::apply(config, rows.iter_mut().filter(|row| !row.is_from_project), &mut self.sources);
+        }
+        if let (Some(_), Some(root)) = (self.sources.take_project(), &self.project.root) {
+            locks::apply(
+                &root.join(PROJECT_FILE),
+                rows.iter_mut().filter(|row| row.is_from_project),
+                &mut self.sources,
+            );
+        }
         Ok(rows)
     }
 
@@ -181,6 +194,8 @@ impl Loader {
             claim,
             essential: inspection.essential,
             is_from_project,
+            lock_file: None,
+            pins: None,
             recipe: None,
         };
         row.recipe = recipe.map(|recipe| recipe.map_err(|fault| fault.in_row(row.id())));

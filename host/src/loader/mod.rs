@@ -1,6 +1,7 @@
 //! Reads the config and has each row's plugin inspect it. Starts nothing.
 
 mod load;
+mod locks;
 mod mask;
 mod merge;
 mod project;

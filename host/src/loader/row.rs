@@ -1,9 +1,11 @@
 //! What the loader makes of one row.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cordis_config::{ConfigError, Location};
+use cordis_pins::Pins;
 
 use crate::library::{Library, Settings};
 
@@ -36,6 +38,10 @@ pub(crate) struct Row<R = Arc<Recipe>> {
     pub(crate) essential: bool,
     /// Whether it may run only while its project is trusted.
     pub(crate) is_from_project: bool,
+    /// The file that has its pins, or would have them.
+    pub(crate) lock_file: Option<Arc<Path>>,
+    /// These are no part of its recipe, so that accepting a change does not restart a server.
+    pub(crate) pins: Option<Arc<Pins>>,
     /// `None` for a disabled row.
     pub(crate) recipe: Option<Result<R, ConfigError>>,
 }
@@ -57,6 +63,11 @@ impl<R> Row<R> {
             .flatten()
             .find(|id| !id.is_empty())
             .unwrap_or("without a name")
+    }
+
+    /// The name that its entries and its pins go by: its label, or else its id.
+    pub(crate) fn public_name(&self) -> &str {
+        self.label.as_deref().unwrap_or(self.id())
     }
 
     /// Whether a user who says `name` means this row.

@@ -54,6 +54,8 @@ fn row(&(id, Written { has_id, recipe, health }): &(usize, Written)) -> Row<Reci
         claim: recipe.0.filter(|_| health != Health::Disabled).map(claim),
         essential: false,
         is_from_project: false,
+        lock_file: None,
+        pins: None,
         recipe: match health {
             Health::Sound => Some(Ok(recipe)),
             Health::Faulty => Some(Err(ConfigError::new(&Location::default(), "faulty"))),
