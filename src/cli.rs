@@ -51,6 +51,10 @@ pub enum Command {
     Add(commands::add::Options),
     /// Approve a project's cordis.yml as it is now, so that its rows run beside yours
     Trust(commands::trust::Options),
+    /// Store what servers tell a model now in cordis.lock, and keep later changes from the model
+    Pin(commands::pin::PinOptions),
+    /// Let a server's changes reach the model again
+    Unpin(commands::pin::UnpinOptions),
     /// Log in to a server with OAuth
     Login(commands::login::LoginOptions),
     /// Forget a server's login

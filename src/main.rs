@@ -81,6 +81,8 @@ async fn dispatch(app: &App, command: Command) -> anyhow::Result<Exit> {
         Command::Import(options) => app.interruptible(commands::import::run(app, options)).await,
         Command::Add(options) => app.interruptible(commands::add::run(app, options)).await,
         Command::Trust(options) => app.interruptible(commands::trust::run(app, options)).await,
+        Command::Pin(options) => app.interruptible(commands::pin::pin(app, options)).await,
+        Command::Unpin(options) => app.interruptible(commands::pin::unpin(app, options)).await,
         Command::Login(options) => app.interruptible(commands::login::login(app, options)).await,
         Command::Logout(options) => app.interruptible(commands::login::logout(app, options)).await,
         Command::Chat(options) => commands::chat::run(app, options).await,

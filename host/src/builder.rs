@@ -35,6 +35,7 @@ pub struct Builder {
     attachments: Option<AttachmentStore>,
     focus: Focus,
     watch: bool,
+    ignores_pins: bool,
     layers: Vec<Arc<dyn Layer>>,
     client: ClientState,
     plugin_options: BTreeMap<String, OsString>,
@@ -158,6 +159,13 @@ impl Builder {
         self
     }
 
+    /// Lists and runs what the servers offer now, even where `cordis.lock` pins something else. This is for a program
+    /// that shows a person the differences, and not for one that has a model.
+    pub fn ignore_pins(mut self) -> Self {
+        self.ignores_pins = true;
+        self
+    }
+
     /// Reloads whenever a file that was read, or a plugin library named by path, has changed and been quiet for 100 ms.
     pub fn watch(mut self) -> Self {
         self.watch = true;
@@ -185,8 +193,13 @@ impl Builder {
             .into_iter()
             .chain(self.attachments.as_ref().map(|_| "attachments"))
             .collect();
-        let rows =
-            Arc::new(Rows { table: Default::default(), services: Arc::new(services), built_in, focus: self.focus });
+        let rows = Arc::new(Rows {
+            table: Default::default(),
+            services: Arc::new(services),
+            built_in,
+            focus: self.focus,
+            ignores_pins: self.ignores_pins,
+        });
         rows.apply(loaded).iter().for_each(|fault| tracing::error!("{fault}"));
         Ok(Host::new(rows, self.loader, self.attachments, self.layers, self.watch))
     }

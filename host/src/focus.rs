@@ -13,6 +13,8 @@ pub enum Focus {
     OwnersOf(Vec<String>),
     /// The row with this id or label.
     Row(String),
+    /// Those that have pins.
+    Pinned,
     /// None; they are only checked.
     Nothing,
 }
@@ -27,6 +29,7 @@ impl Focus {
             Self::OwnerOf(tool) => could_own(row, tool),
             Self::OwnersOf(tools) => tools.iter().any(|tool| could_own(row, tool)),
             Self::Row(name) => row.answers_to(name),
+            Self::Pinned => row.pins.is_some(),
             Self::Nothing => false,
         };
         let mut is_wanted: Vec<_> = rows.iter().map(is_chosen).collect();

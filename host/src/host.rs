@@ -182,7 +182,7 @@ impl Host {
         definitions::present(&self.0.dispatcher, row).await
     }
 
-    /// The lock file that has the pins of the enabled row with this label or id, or would have them.
+    /// The lock file that has the pins of the row with this label or id, or would have them.
     pub fn lock_file(&self, row: &str) -> Option<PathBuf> {
         self.rows().table.lock().find(row)?.row.lock_file.as_deref().map(Into::into)
     }

@@ -132,6 +132,15 @@ impl Instance {
         }
     }
 
+    /// Removes all that its row has published.
+    fn withdraw(&self) {
+        // This outlives the lock, because dropping a generation runs the plugin's code, which may call back.
+        let _generation = self.services.registry.generation(self.slot);
+        let mut pin_state = self.pin_state.lock();
+        pin_state.entries.clear();
+        self.services.registry.withdraw(self.slot, None);
+    }
+
     /// Counts a request as in flight for as long as the token lives. `None` once the instance takes no more.
     pub(crate) fn admit(&self) -> Option<TaskTrackerToken> {
         // The token is taken first, so that a drain that starts after the check sees this request.
@@ -213,7 +222,7 @@ impl Instance {
         // Before the clean-up, which may take long: meanwhile the row must not pass for ready.
         if let Some(cause) = failure {
             tracing::error!("row {} has failed: {}", safe_line(&self.origin.id), safe_line(&cause));
-            self.services.registry.withdraw(self.slot, None);
+            self.withdraw();
             self.set_report(
                 RowState::Failed,
                 Status { state: State::Failed, error: Some(cause.into()), ..Status::default() },
@@ -255,7 +264,7 @@ impl Instance {
         self.retired.cancelled().await;
         self.calls.close();
         if !self.has_successor.load(Ordering::SeqCst) {
-            self.services.registry.withdraw(self.slot, None);
+            self.withdraw();
         }
         self.services.shutdown.run_until_cancelled(timeout(DRAIN_TIMEOUT, self.calls.wait())).await;
     }
@@ -263,7 +272,7 @@ impl Instance {
     /// The last step, whether the plugin ever ran or not.
     pub(crate) fn mark_stopped(&self) {
         if !self.has_successor.load(Ordering::SeqCst) {
-            self.services.registry.withdraw(self.slot, None);
+            self.withdraw();
         }
         let _ = self.attempt.set(Err("it was stopped".into()));
         let _ = self.listed.set(());
@@ -302,7 +311,7 @@ impl raw::RowApi for Link {
 
     fn withdraw(&self) {
         if let Some(instance) = self.live() {
-            instance.services.registry.withdraw(instance.slot, None);
+            instance.withdraw();
         }
     }
 

@@ -43,7 +43,7 @@ mod status;
 mod watch;
 
 pub use cordis_os::Environment;
-pub use cordis_pins as pins;
+pub use cordis_pins::Pins;
 pub use cordis_secrets::text;
 pub use host_abi::{Attachment, Block, Failure, Image, Progress, ReportedError, Text};
 
@@ -58,6 +58,8 @@ pub use crate::host::Host;
 pub use crate::layer::{Layer, Next, Response};
 pub use crate::lend::http::{HttpClientError, describe_http_error, http_client, http_client_in, is_loopback};
 pub use crate::listener::{Audience, Listener, Observer, Peer};
+#[doc(hidden)]
+pub use crate::loader::read_lock;
 pub use crate::output::{Output, Projection, Route};
 pub use crate::request::{Context, Precondition, Request, Target};
 pub use crate::status::{RowState, RowStatus};

@@ -22,10 +22,10 @@ pub(crate) struct Publisher<'a, I> {
 
 impl<I> Publisher<'_, I> {
     pub(crate) fn publish_tools(&self, tools: Vec<Entry>, runner: raw::ToolsRef) -> Result<(), String> {
-        // Declared first, so that it outlives the lock: dropping a generation runs the plugin's code, which may call back.
-        let previous;
+        // These outlive the lock, because dropping either runs the plugin's code, which may call back.
+        let runner = Arc::new(runner);
+        let previous = self.registry.generation(self.slot);
         let state = self.state.lock();
-        previous = self.registry.generation(self.slot);
         let earlier = previous.as_ref().map(|previous| previous.published());
         if earlier != Some(&tools) {
             let pinned = state.pins.as_ref().map(|pins| Pins { tools: pins.tools.clone(), ..Pins::default() });
@@ -33,7 +33,7 @@ impl<I> Publisher<'_, I> {
                 pinned::log_changes(&self.origin.name, &old, &pinned::of_tools(&tools), state.pins.is_some());
             }
         }
-        self.register_tools(state.pins.as_deref(), tools, Arc::new(runner))
+        self.register_tools(state.pins.as_deref(), tools, Arc::clone(&runner))
     }
 
     pub(crate) fn publish_entries(&self, kind: &str, entries: Vec<Entry>) {

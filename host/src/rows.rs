@@ -43,6 +43,7 @@ pub(crate) struct Rows {
     /// What `inject` can name besides other rows.
     pub(crate) built_in: Vec<&'static str>,
     pub(crate) focus: Focus,
+    pub(crate) ignores_pins: bool,
 }
 
 impl Rows {
@@ -66,13 +67,16 @@ impl Rows {
         let mut old: Vec<_> = std::mem::take(&mut table.slots).into_iter().map(Some).collect();
         let mut starting = Vec::new();
         for ((mut row, (predecessor, action)), wanted) in rows.into_iter().zip(plan.steps).zip(wanted) {
+            row.pins.take_if(|_| self.ignores_pins);
             table.next_number += 1;
             let (number, mut instance) = predecessor
                 .and_then(|index| old[index].take())
                 .map_or((table.next_number, None), |slot| (slot.number, slot.instance));
             match (&row.recipe, action) {
                 (Some(Ok(_)), Action::Keep) => {
-                    instance.iter().for_each(|instance| instance.publisher().set_pins(row.pins.clone()))
+                    if let Some(kept) = &instance {
+                        kept.publisher().set_pins(row.pins.clone());
+                    }
                 }
                 // A faulty row runs on as it was, and keeps its pins if it is restarted.
                 (_, Action::Keep) => row.pins = instance.as_ref().and_then(|kept| kept.pin_state.lock().pins.clone()),

@@ -8,6 +8,7 @@ pub mod config;
 mod consult;
 pub mod import;
 pub mod login;
+pub mod pin;
 pub mod prompts;
 pub mod reload;
 pub mod resources;

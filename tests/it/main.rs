@@ -10,6 +10,7 @@ mod import;
 mod limits;
 mod oauth;
 mod overlays;
+mod pins;
 mod projects;
 mod remote;
 mod sharing;

@@ -21,6 +21,7 @@ pub struct LockedFile {
     folder: File,
     /// `None` if the file does not exist.
     original: Option<Original>,
+    /// Empty if the file does not exist.
     pub text: String,
 }
 

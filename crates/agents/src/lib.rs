@@ -26,6 +26,7 @@ pub use crate::clients::CLIENTS;
 pub use crate::convert::{Import, convert, import_file};
 pub use crate::discover::{Discovered, discover};
 pub use crate::error::{FileError, ServerError, WriteError};
+pub use crate::file::LockedFile;
 pub use crate::names::valid_name;
 pub use crate::origin::Origin;
 pub use crate::references::with_variables;

@@ -9,17 +9,18 @@ use cordis_pins::{FILE_NAME, Lock};
 
 use super::row::Row;
 
-/// Gives each enabled row its pins, from the lock file beside `config`. If that file cannot be read, it is not known
+/// Gives each row its pins, from the lock file beside `config`. If that file cannot be read, it is not known
 /// which of the rows are pinned, so all of them fail.
 pub(super) fn apply<'a>(config: &Path, rows: impl Iterator<Item = &'a mut Row>, sources: &mut Sources) {
     let path: Arc<Path> = beside(&sources.absolute(config)).into();
     sources.note(&path);
-    let lock = read(&path);
-    for row in rows.filter(|row| matches!(row.recipe, Some(Ok(_)))) {
+    let lock = read_lock(&path);
+    for row in rows {
         row.lock_file = Some(Arc::clone(&path));
         match &lock {
             Ok(lock) => row.pins = lock.servers.get(row.public_name()).cloned().map(Arc::new),
-            Err(fault) => row.recipe = Some(Err(fault.clone().in_row(row.id()))),
+            Err(fault) if matches!(row.recipe, Some(Ok(_))) => row.recipe = Some(Err(fault.clone().in_row(row.id()))),
+            Err(_) => {}
         }
     }
 }
@@ -29,7 +30,8 @@ fn beside(config: &Path) -> PathBuf {
     config.canonicalize().as_deref().unwrap_or(config).with_file_name(FILE_NAME)
 }
 
-fn read(path: &Path) -> Result<Lock, ConfigError> {
+/// Reads a `cordis.lock`. One that does not exist has no pins.
+pub fn read_lock(path: &Path) -> Result<Lock, ConfigError> {
     let fault = |why: &dyn std::fmt::Display| {
         ConfigError::new(&Location::of_file(path), format!("the pins cannot be read: {why}"))
     };

@@ -9,4 +9,5 @@ pub(crate) mod row;
 mod settings;
 
 pub(crate) use self::load::Loader;
+pub use self::locks::read_lock;
 pub(crate) use self::row::{Recipe, Row};

@@ -3,6 +3,7 @@
 //! A row has a folder, named by a digest of all that can change its server's answers apart from the client. In it, each
 //! kind of client has a file. The one that `tools` and `status` write also serves clients that have none yet.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
@@ -13,9 +14,10 @@ use mcp_wire::protocol::catalogs;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::content::StoredCatalog;
+use super::content::{Item, StoredCatalog};
 use super::{files, prune};
 use crate::config::{Settings, Target};
+use crate::excerpt::excerpt;
 use crate::oauth::Keeper;
 
 /// The file for a host that describes no client.
@@ -48,6 +50,7 @@ pub struct Found {
 
 pub struct Store {
     root: PathBuf,
+    mode: Mode,
     settings: Arc<Settings>,
     /// Has taken in all of the folder's name but the login, which can change while the row runs.
     digest: Sha256,
@@ -68,7 +71,13 @@ impl Store {
             None if depends_on_the_folder(settings) => digest.update(runtime.folder().as_os_str().as_encoded_bytes()),
             None => {}
         }
-        Some(Self { root, settings: Arc::clone(settings), digest: digest.chain_update([0]), keeper })
+        Some(Self {
+            root,
+            mode: Mode::of(runtime),
+            settings: Arc::clone(settings),
+            digest: digest.chain_update([0]),
+            keeper,
+        })
     }
 
     fn folder(&self) -> PathBuf {
@@ -104,8 +113,11 @@ impl Store {
             list.take_if(|list| list.holds_a_secret());
         }
         let json = serde_json::to_string(&catalog).expect("it holds only strings and lists");
-        if files::read(&path).is_some_and(|stored| stored == json) {
-            return;
+        match files::read(&path) {
+            Some(stored) if stored == json => return,
+            // A host that has begun with the stored catalogue logs the differences itself.
+            Some(stored) if self.mode == Mode::Store => warn_of_changed_tools(name, &stored, &catalog),
+            _ => {}
         }
         if path.ends_with(DEFAULT_FILE) {
             // The server has changed, so what it has told other clients is probably out of date too.
@@ -146,6 +158,20 @@ impl Store {
         };
         shown.sort_all_objects();
         hex::encode(&Sha256::digest(shown.to_string())[..16])
+    }
+}
+
+/// Once the new catalogue is stored, no later host can see that anything has changed.
+fn warn_of_changed_tools(name: &str, stored: &str, catalog: &StoredCatalog) {
+    let Ok(stored) = serde_json::from_str::<StoredCatalog>(stored) else { return };
+    let earlier: HashMap<_, _> = stored.server.tools.iter().map(|tool| (&tool.name, &tool.fields)).collect();
+    let has_changed = |tool: &&Item| earlier.get(&tool.name).is_some_and(|fields| **fields != tool.fields);
+    let changed: Vec<_> = catalog.server.tools.iter().filter(has_changed).map(|tool| tool.name.as_str()).collect();
+    if !changed.is_empty() {
+        tracing::warn!(
+            "{name}: these tools have changed since they were last listed: {}",
+            excerpt(&changed.join(", "))
+        );
     }
 }
 

@@ -13,12 +13,12 @@ use crate::gateway::client::{Client, Era, text};
 use crate::gateway::served::{Served, TOKEN, Transport};
 use crate::support::{Scene, fixture, until};
 
-const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 const PROMPTS_CHANGED: &str = "notifications/prompts/list_changed";
 
 /// A row of the fixture with every feature, whose server can change while its settings stay the same. At each start it
 /// waits while `NAME.hold` exists, fails if `NAME.broken` exists, and takes further options from `NAME.options`.
-fn row(scene: &Scene, name: &str, config: Value) -> Value {
+pub fn row(scene: &Scene, name: &str, config: Value) -> Value {
     let base = scene.path(name);
     let script = r#"while [ -e "$1.hold" ]; do sleep 0.02; done
         [ -e "$1.broken" ] && echo "fatal: no database" >&2 && exit 78
@@ -31,7 +31,7 @@ fn row(scene: &Scene, name: &str, config: Value) -> Value {
 }
 
 /// A scene with the one row `s`.
-fn scene_with(config: Value) -> Scene {
+pub fn scene_with(config: Value) -> Scene {
     let mut scene = Scene::new();
     scene.set_env("CORDIS_MCP_TOKEN", TOKEN);
     scene.configure([row(&scene, "s", config)]);
@@ -39,7 +39,7 @@ fn scene_with(config: Value) -> Scene {
 }
 
 /// Changes what the server of row `s` offers from its next start on.
-fn script(scene: &Scene, script: Value) {
+pub fn script(scene: &Scene, script: Value) {
     scene.write("s.options", format!("--script\n{script}"));
 }
 
@@ -57,7 +57,7 @@ fn release(scene: &Scene, name: &str) {
 }
 
 /// `serve` on stdio with these options, and its legacy client.
-fn serve(scene: &Scene, options: &[&str]) -> (Served, Client) {
+pub fn serve(scene: &Scene, options: &[&str]) -> (Served, Client) {
     let mut served = Served::start(scene, Transport::Stdio, options);
     let client = served.connect(Era::Legacy);
     (served, client)
@@ -82,7 +82,7 @@ fn cached_files(scene: &Scene) -> Vec<PathBuf> {
     files_in(&scene.path(".cache"))
 }
 
-fn starts(scene: &Scene) -> usize {
+pub fn starts(scene: &Scene) -> usize {
     scene.journal("s", "start").len()
 }
 
@@ -92,22 +92,22 @@ fn status(scene: &Scene) -> Value {
 }
 
 #[track_caller]
-fn await_state(scene: &Scene, state: &str) {
+pub fn await_state(scene: &Scene, state: &str) {
     until(&format!("the row is {state}"), || (status(scene)["state"] == state).then_some(()));
 }
 
 #[track_caller]
-fn pid(client: &mut Client, tool: &str) -> String {
+pub fn pid(client: &mut Client, tool: &str) -> String {
     text(&client.call(tool, json!({}))).into()
 }
 
 #[track_caller]
-fn prompts(client: &mut Client) -> Vec<String> {
+pub fn prompts(client: &mut Client) -> Vec<String> {
     let listed = client.ask("prompts/list", json!({}));
     let prompts = listed["result"]["prompts"].as_array().unwrap_or_else(|| panic!("{listed}"));
     prompts.iter().map(|prompt| prompt["name"].as_str().unwrap().into()).collect()
 }
 
-fn has(names: &[String], name: &str) -> bool {
+pub fn has(names: &[String], name: &str) -> bool {
     names.iter().any(|listed| listed == name)
 }
