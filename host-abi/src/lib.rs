@@ -63,6 +63,6 @@ pub use crate::output::{Attachment, Block, Image, ImageStore, Output, TextOutput
 pub use crate::pipe::Pipe;
 pub use crate::plugin::{Config, Fault, Inspection, Plugin};
 pub use crate::row::{Row, State, Status};
-pub use crate::runtime::{BACKGROUND_EXECUTABLE_OPTION, Elapsed, Runtime, Schema, Task, unblock};
+pub use crate::runtime::{BACKGROUND_EXECUTABLE_OPTION, CONFIG_FILES_OPTION, Elapsed, Runtime, Schema, Task, unblock};
 pub use crate::service::{Request, Service, TOOL_KIND};
 pub use crate::tools::{Call, Definition, Tools};

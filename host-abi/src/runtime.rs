@@ -18,6 +18,10 @@ use crate::{HttpError, HttpRequest, HttpResponse, Pipe, Refusal, guard, raw};
 /// its work with other hosts.
 pub const BACKGROUND_EXECUTABLE_OPTION: &str = "backgroundExecutable";
 
+/// The [option](Runtime::option) with the files from which the host takes its rows without asking for trust, as they
+/// were at its start. Each absolute path ends in a zero byte.
+pub const CONFIG_FILES_OPTION: &str = "configFiles";
+
 /// The host's executor, clock, reactor and clients, lent to one row.
 #[derive(Clone)]
 pub struct Runtime(raw::RuntimeRef);

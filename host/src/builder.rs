@@ -181,6 +181,7 @@ impl Builder {
     /// Outside a tokio runtime that has timers enabled. In one without I/O, the rows that need it fail.
     pub fn start(mut self) -> Result<Host, ConfigError> {
         let loaded = self.loader.load()?;
+        self.plugin_options.insert(host_abi::CONFIG_FILES_OPTION.into(), self.loader.config_files());
         let services = Services {
             lender: Arc::new(Lender::new(self.loader.environment.clone(), self.plugin_options)),
             registry: Default::default(),

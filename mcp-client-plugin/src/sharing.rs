@@ -52,11 +52,15 @@ pub fn assign_role(settings: &mut Settings, runtime: &Runtime) {
     let is_remote = settings.target.remote().is_some();
     // Logins are kept in the state folder, so another folder may mean another account.
     let logins = environment.state_folder().filter(|_| is_remote).unwrap_or_default();
+    let mut variables = inherited_variables(&environment, is_remote);
+    if row.contains_key("sandbox") {
+        variables.extend([crate::process::sandbox::variable_for_background_host(runtime)]);
+    }
     settings.role = Role::Client(Arc::new(SharedServer {
         name: settings.server_name.clone(),
         executable: environment.folder().join(executable),
         folder: folder.canonicalize().unwrap_or(folder),
-        variables: inherited_variables(&environment, is_remote),
+        variables,
         identity: json!([row, logins.to_string_lossy()]).to_string(),
         idling: Idling {
             timeout: row.get("idleTimeoutMs").and_then(Value::as_u64).map(Duration::from_millis),

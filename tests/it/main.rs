@@ -13,6 +13,7 @@ mod overlays;
 mod pins;
 mod projects;
 mod remote;
+mod sandbox;
 mod sharing;
 mod sleep;
 

@@ -40,8 +40,12 @@ pub fn copy_access(original: &Metadata, file: &File) -> io::Result<()> {
 /// The first file called `name` in the folders of `search_path` that the user may run. A relative folder counts from
 /// `base`, and gives a path that is relative to it.
 pub fn find_executable(name: &str, search_path: &OsStr, base: &Path) -> Option<PathBuf> {
-    let is_executable = |file: &Path| file.is_file() && access(file, AccessFlags::X_OK).is_ok();
     std::env::split_paths(search_path).map(|folder| folder.join(name)).find(|file| is_executable(&base.join(file)))
+}
+
+/// Whether this is a file, or a link to one, that the user may run.
+pub fn is_executable(file: &Path) -> bool {
+    file.is_file() && access(file, AccessFlags::X_OK).is_ok()
 }
 
 /// Whether this is a folder that the user may make the working folder.

@@ -9,6 +9,7 @@ mod environment;
 pub mod files;
 pub mod folders;
 pub mod process;
+pub mod sandbox;
 mod shortage;
 pub mod slots;
 pub mod sockets;

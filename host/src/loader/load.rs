@@ -1,3 +1,4 @@
+use std::ffi::OsString;
 use std::hash::BuildHasher;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -76,6 +77,22 @@ impl Loader {
             );
         }
         Ok(rows)
+    }
+
+    /// The value of [`host_abi::CONFIG_FILES_OPTION`] after a load. A project's own files are left out, because a change
+    /// to them ends its trust.
+    pub(crate) fn config_files(&self) -> OsString {
+        let named = self.config_until_trusted.iter().chain(&self.config).chain(&self.patches);
+        let named: Vec<_> = named.map(|path| self.sources.absolute(path)).collect();
+        let project = self.project.root.as_ref().filter(|_| self.config_until_trusted.is_none());
+        let mut list = OsString::new();
+        for file in self.sources.watchable().paths() {
+            if named.contains(file) || !project.is_some_and(|root| file.starts_with(root)) {
+                list.push(file);
+                list.push("\0");
+            }
+        }
+        list
     }
 
     /// The composed rows as YAML without their secrets, and how many values in it were masked.

@@ -28,4 +28,16 @@ impl Sandbox {
         }
         Ok(())
     }
+
+    /// What it allows, as a clause to append to an error. A server seldom says which access it was refused.
+    pub fn note(&self) -> String {
+        let list = |paths: &[String]| if paths.is_empty() { "nothing".into() } else { paths.join(", ") };
+        format!(
+            "; it runs in a sandbox that, besides the system's folders, its installation and a temporary folder, \
+             allows read: {}; write: {}; network: {}",
+            list(&self.read),
+            list(&self.write),
+            self.network
+        )
+    }
 }

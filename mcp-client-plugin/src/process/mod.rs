@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod env;
+pub mod sandbox;
 
 use std::io;
 use std::path::PathBuf;
@@ -10,21 +11,27 @@ use std::time::Duration;
 use cordis_os::process::{self, Command, DEFAULT_PATH, Streams};
 pub use cordis_os::this_process::return_free_memory;
 use cordis_os::{Environment, files, this_process};
+use host_abi::Runtime;
 
 use self::diagnosis::Diagnosis;
-use crate::config::{Program, Sandbox};
+use crate::config::Program;
 
 /// A running server. Dropping it stops it in the background.
 pub struct Child(process::Child);
 
 impl Child {
     /// A failure for lack of descriptors, memory or processes keeps its `errno`.
-    pub fn spawn(program: &Program, host: &Environment, close_timeout: Duration) -> io::Result<(Self, Streams)> {
-        if let Some(Sandbox { .. }) = program.sandbox {
-            return Err(io::Error::other("this build cannot enforce a sandbox"));
-        }
-        let command = command_for(program, host)?;
-        let spawned = process::Child::spawn(&command, host, close_timeout)
+    pub fn spawn(program: &Program, runtime: &Runtime, close_timeout: Duration) -> io::Result<(Self, Streams)> {
+        let host = crate::environment::of(runtime);
+        let mut command = command_for(program, &host)?;
+        let is_set_by_row = |name: &str| program.env.contains_key(name);
+        let confinement = match &program.sandbox {
+            Some(rules) => {
+                Some(sandbox::confine(rules, &mut command, is_set_by_row, runtime).map_err(io::Error::other)?)
+            }
+            None => None,
+        };
+        let spawned = process::Child::spawn_in(confinement, &command, &host, close_timeout)
             .map_err(|error| diagnosis::explain(error, &command))?;
         if let Some(error) = spawned.watchdog_error {
             tracing::warn!("cannot start /bin/sh ({error}), so servers may survive if the host is killed");

@@ -14,6 +14,7 @@ mod stderr;
 mod stdio;
 mod streamable;
 
+use std::io;
 use std::sync::Arc;
 
 use host_abi::Runtime;
@@ -25,7 +26,7 @@ use self::socket::Socket;
 use self::sse::Sse;
 use self::stdio::Stdio;
 pub use self::streamable::Streamable;
-use crate::config::{Settings, Target};
+use crate::config::{Sandbox, Settings, Target};
 use crate::failure::Failure;
 use crate::inbox::Inbox;
 use crate::negotiated::NegotiatedSession;
@@ -55,7 +56,9 @@ impl Link {
             Target::Stdio(program) => match Stdio::start(program, settings, runtime, inbox) {
                 Ok(stdio) => Self::Stdio(stdio),
                 Err(error) => {
-                    let cause = format!("cannot start `{}`: {error}", program.command);
+                    let refusing = program.sandbox.as_ref().filter(|_| error.kind() == io::ErrorKind::PermissionDenied);
+                    let note = refusing.map(Sandbox::note).unwrap_or_default();
+                    let cause = format!("cannot start `{}`: {error}{note}", program.command);
                     let is_local = cordis_os::is_resource_shortage(&error) || cordis_os::describes_shortage(&cause);
                     return Err(if is_local { Failure::Local(cause) } else { Failure::Lost(cause) });
                 }

@@ -12,7 +12,7 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::SetOnce;
 
 use super::stderr::Tail;
-use crate::config::{Program, Settings};
+use crate::config::{Program, Sandbox, Settings};
 use crate::failure::Failure;
 use crate::inbox::{Inbox, Source};
 use crate::process::Child;
@@ -40,6 +40,8 @@ struct Shared {
     inbox: Arc<Inbox>,
     runtime: Runtime,
     stderr: Tail,
+    /// What the sandbox allows; empty without one.
+    sandbox_note: String,
     stdin_ended: SetOnce<()>,
     stdout_ended: SetOnce<()>,
     stderr_ended: SetOnce<()>,
@@ -47,7 +49,7 @@ struct Shared {
 
 impl Stdio {
     pub fn start(program: &Program, settings: &Settings, runtime: &Runtime, inbox: Arc<Inbox>) -> io::Result<Self> {
-        let (child, streams) = Child::spawn(program, &crate::environment::of(runtime), settings.close_timeout)?;
+        let (child, streams) = Child::spawn(program, runtime, settings.close_timeout)?;
         let stdin = runtime.pipe(streams.stdin)?;
         let stdout = runtime.pipe(streams.stdout)?;
         let stderr = runtime.pipe(streams.stderr)?;
@@ -57,6 +59,7 @@ impl Stdio {
             inbox,
             runtime: runtime.clone(),
             stderr: Tail::default(),
+            sandbox_note: program.sandbox.as_ref().map(Sandbox::note).unwrap_or_default(),
             stdin_ended: SetOnce::new(),
             stdout_ended: SetOnce::new(),
             stderr_ended: SetOnce::new(),
@@ -75,7 +78,7 @@ impl Stdio {
     }
 
     pub fn recent_output(&self) -> String {
-        self.shared.stderr.recent_output()
+        self.shared.stderr.recent_output() + &self.shared.sandbox_note
     }
 
     pub async fn close(&self) {
@@ -117,7 +120,7 @@ impl Shared {
         if output.is_empty() {
             output = self.inbox.log.recent_output();
         }
-        self.inbox.close(Failure::Lost(format!("the server {how}{output}")));
+        self.inbox.close(Failure::Lost(format!("the server {how}{output}{}", self.sandbox_note)));
     }
 }
 

@@ -13,6 +13,7 @@ use super::launch::Command;
 use super::leader::{ExitStatus, Leader};
 use super::{stop, watchdog};
 use crate::environment::Environment;
+use crate::sandbox::Confinement;
 use crate::system;
 
 /// A running program. Dropping it stops the program in the background.
@@ -51,11 +52,25 @@ impl Child {
     /// # Errors
     /// The system's own, with their `errno`. No process or descriptor is left behind.
     pub fn spawn(command: &Command, host: &Environment, stop_timeout: Duration) -> io::Result<Spawned> {
+        Self::spawn_in(None, command, host, stop_timeout)
+    }
+
+    /// Like [`spawn`](Self::spawn), in this sandbox if there is one. Descendants that start a session of their own then
+    /// end with the program too.
+    pub fn spawn_in(
+        mut sandbox: Option<Confinement>,
+        command: &Command,
+        host: &Environment,
+        stop_timeout: Duration,
+    ) -> io::Result<Spawned> {
         let (child_stdin, stdin) = io::pipe()?;
         let (stdout, child_stdout) = io::pipe()?;
         let (stderr, child_stderr) = io::pipe()?;
         let child_streams = [child_stdin.into(), child_stdout.into(), child_stderr.into()];
-        let (pid, watchdog_error) = watchdog::spawn_guarded(command, child_streams, host)?;
+        let (pid, watchdog_error) = watchdog::spawn_guarded(command, sandbox.as_ref(), child_streams, host)?;
+        if let Some(sandbox) = &mut sandbox {
+            sandbox.entered_by(pid);
+        }
 
         let descriptors = system::exit_descriptor(pid).and_then(|exited| Ok((exited.try_clone()?, exited)));
         let (own_copy, exited) = descriptors.inspect_err(|_| {
@@ -63,7 +78,8 @@ impl Child {
             let _ = waitpid(pid, None);
             watchdog::release(pid);
         })?;
-        let child = Self { leader: Arc::new(Leader::new(pid)), exited: Mutex::new(Some(own_copy)), stop_timeout };
+        let child =
+            Self { leader: Arc::new(Leader::new(pid, sandbox)), exited: Mutex::new(Some(own_copy)), stop_timeout };
         Ok(Spawned { child, streams: Streams { stdin, stdout, stderr, exited }, watchdog_error })
     }
 

@@ -18,7 +18,8 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, setsid};
 
-use crate::system;
+use crate::sandbox::{Confinement, SandboxError};
+use crate::system::{self, portable};
 
 /// Where programs are looked for when there is no `PATH`.
 pub const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -43,12 +44,13 @@ pub fn is_unknown_format(error: &io::Error) -> bool {
 }
 
 /// A [`Command`] as C strings, prepared beforehand because the child must not allocate.
-pub struct Launch {
+pub struct Launch<'a> {
     executable: CString,
     arguments: Vec<CString>,
     variables: Vec<CString>,
     folder: Option<CString>,
-    /// [`system::start_child`], unless a test chooses the portable one.
+    sandbox: Option<&'a Confinement>,
+    /// [`system::start_child`], unless the child needs its own memory or a test chooses the portable one.
     start_child: unsafe fn(&mut dyn FnMut()) -> nix::Result<Pid>,
 }
 
@@ -65,8 +67,38 @@ impl<E: Into<io::Error>> From<E> for SpawnFailure {
     }
 }
 
-impl Launch {
-    pub fn new(command: &Command) -> io::Result<Self> {
+/// The step at which a child has failed.
+enum ChildFailure {
+    Sandbox(Errno),
+    Other(Errno),
+}
+
+impl From<Errno> for ChildFailure {
+    fn from(errno: Errno) -> Self {
+        Self::Other(errno)
+    }
+}
+
+impl ChildFailure {
+    /// The `errno`, which is negative for the sandbox.
+    fn to_bytes(&self) -> [u8; 4] {
+        match *self {
+            Self::Sandbox(errno) => -(errno as i32),
+            Self::Other(errno) => errno as i32,
+        }
+        .to_ne_bytes()
+    }
+
+    fn error_from(bytes: [u8; 4]) -> io::Error {
+        let number = i32::from_ne_bytes(bytes);
+        let error = io::Error::from_raw_os_error(number.abs());
+        if number < 0 { io::Error::other(SandboxError::Setup(error)) } else { error }
+    }
+}
+
+impl<'a> Launch<'a> {
+    pub fn new(command: &Command, sandbox: Option<&'a Confinement>) -> io::Result<Self> {
+        let needs_own_memory = sandbox.is_some_and(Confinement::needs_own_memory);
         let assignment =
             |(name, value): (&OsString, &OsString)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat());
         Ok(Self {
@@ -74,7 +106,8 @@ impl Launch {
             arguments: command.arguments.iter().map(c_string).collect::<Result<_, _>>()?,
             variables: command.variables.iter().map(assignment).collect::<Result<_, _>>()?,
             folder: command.folder.as_ref().map(c_string).transpose()?,
-            start_child: system::start_child,
+            sandbox,
+            start_child: if needs_own_memory { portable::start_child } else { system::start_child },
         })
     }
 
@@ -86,8 +119,8 @@ impl Launch {
         let (mut errno_reader, errno_writer) = io::pipe()?;
         let mut child = || {
             // SAFETY: this is the child; both lists end in a null pointer and outlive the call.
-            let Err(errno) = unsafe { self.exec(streams, watchdog, &arguments, &variables) };
-            let _ = nix::unistd::write(&errno_writer, &(errno as i32).to_ne_bytes());
+            let Err(failure) = unsafe { self.exec(streams, watchdog, &arguments, &variables) };
+            let _ = nix::unistd::write(&errno_writer, &failure.to_bytes());
         };
         // Signals are blocked, so that none of the host's handlers runs in the child.
         let old_mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
@@ -102,7 +135,7 @@ impl Launch {
             return Ok(pid);
         }
         let _ = waitpid(pid, None);
-        Err(SpawnFailure { pid: Some(pid), error: io::Error::from_raw_os_error(i32::from_ne_bytes(errno)) })
+        Err(SpawnFailure { pid: Some(pid), error: ChildFailure::error_from(errno) })
     }
 
     /// Returns only on failure.
@@ -115,7 +148,7 @@ impl Launch {
         watchdog: Option<BorrowedFd<'_>>,
         arguments: &[*const c_char],
         variables: &[*const c_char],
-    ) -> Result<Infallible, Errno> {
+    ) -> Result<Infallible, ChildFailure> {
         let session = setsid()?;
         if let Some(watchdog) = watchdog {
             // The line is formatted on the stack, and sent in one write.
@@ -131,13 +164,17 @@ impl Launch {
             for (stream, number) in streams.iter().zip(0..) {
                 Errno::result(libc::dup2(stream.as_raw_fd(), number))?;
             }
+            // The folder is entered afterwards, so that it is found under the sandbox's mounts.
+            if let Some(sandbox) = self.sandbox {
+                sandbox.enter().map_err(ChildFailure::Sandbox)?;
+            }
             if let Some(folder) = &self.folder {
                 Errno::result(libc::chdir(folder.as_ptr()))?;
             }
             SigSet::empty().thread_set_mask()?;
             libc::execve(self.executable.as_ptr(), arguments.as_ptr(), variables.as_ptr());
         }
-        Err(Errno::last())
+        Err(Errno::last().into())
     }
 }
 
@@ -159,16 +196,16 @@ mod tests {
     use nix::sys::wait::WaitStatus;
 
     use super::*;
-    use crate::system::portable;
+    use crate::system::portable::Session;
 
-    fn portable_launch(executable: &str) -> Launch {
+    fn portable_launch(executable: &str) -> Launch<'static> {
         let command = Command {
             executable: executable.into(),
             arguments: ["sh", "-c", "pwd; read _"].map(Into::into).into(),
             variables: BTreeMap::new(),
             folder: Some("/".into()),
         };
-        Launch { start_child: portable::start_child, ..Launch::new(&command).unwrap() }
+        Launch { start_child: portable::start_child, ..Launch::new(&command, None).unwrap() }
     }
 
     /// Runs the portable path, which Linux takes only where it must, through a child's whole life.
@@ -187,10 +224,10 @@ mod tests {
         let is_readable =
             |millis: u16| poll(&mut [PollFd::new(exited.as_fd(), PollFlags::POLLIN)], millis).unwrap() == 1;
         assert!(!is_readable(20));
-        assert_eq!(portable::members_of(&[pid].into()).unwrap().len(), 1);
+        assert_eq!(portable::members_of(&[Session { leader: pid, mark: None }]).unwrap().len(), 1);
         killpg(pid, Signal::SIGTERM).unwrap();
         assert!(is_readable(10_000));
         assert_eq!(waitpid(pid, None), Ok(WaitStatus::Signaled(pid, Signal::SIGTERM, false)));
-        assert!(portable::members_of(&[pid].into()).unwrap().is_empty());
+        assert!(portable::members_of(&[Session { leader: pid, mark: None }]).unwrap().is_empty());
     }
 }

@@ -8,6 +8,9 @@ use nix::unistd::Pid;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
+use crate::sandbox::Confinement;
+use crate::system::portable::Session;
+
 /// How a child ended. It is displayed as the rest of a sentence about the child, such as "exited with status 3".
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ExitStatus {
@@ -36,12 +39,18 @@ pub struct Leader {
     /// Also the id of the session, and of its first process group.
     pub pid: Pid,
     pub session_ended: SetOnce<()>,
+    /// Kept until all of its processes are gone.
+    pub sandbox: Mutex<Option<Confinement>>,
     status: Mutex<Option<ExitStatus>>,
 }
 
 impl Leader {
-    pub fn new(pid: Pid) -> Self {
-        Self { pid, session_ended: SetOnce::new(), status: Mutex::new(None) }
+    pub fn new(pid: Pid, sandbox: Option<Confinement>) -> Self {
+        Self { pid, session_ended: SetOnce::new(), sandbox: Mutex::new(sandbox), status: Mutex::new(None) }
+    }
+
+    pub fn session(&self) -> Session {
+        Session { leader: self.pid, mark: self.sandbox.lock().as_ref().map(Confinement::mark) }
     }
 
     /// Waits for this one process only, so other children of the program are left alone.

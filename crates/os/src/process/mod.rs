@@ -1,7 +1,7 @@
 //! Child processes that end together with all that they have started, even if this process is killed.
 //!
 //! Each child leads a session of its own. That marks its descendants, even those in other process groups, and leaves
-//! alone those that start a session themselves.
+//! alone those that start a session themselves. In a [sandbox](crate::sandbox), those end too.
 
 mod child;
 mod detached;

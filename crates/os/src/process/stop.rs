@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use super::leader::Leader;
 use super::watchdog;
 use crate::system;
+use crate::system::portable::Session;
 
 /// How long processes get to disappear after SIGKILL. Those that even it does not end are then left.
 const WAIT_AFTER_KILL: Duration = Duration::from_secs(1);
@@ -87,25 +88,27 @@ fn wait_for_an_exit(sessions: &[Stopping]) {
 /// Sends the signals that are due, and removes the sessions that have ended.
 fn run_round(sessions: &mut Vec<Stopping>, now: Instant) {
     let mut signals = BTreeMap::new();
-    let mut to_search = BTreeSet::new();
+    let mut to_search = Vec::new();
     for session in sessions.iter_mut() {
         let id = session.leader.pid;
         if session.leader.try_reap().is_some() {
             session.exited = None;
-            to_search.insert(id);
         }
         if let Some(signal) = session.take_due_signal(now) {
             // The first process group is signalled in one step, so that none of it escapes by forking.
             let _ = killpg(id, signal);
             signals.insert(id, signal);
-            to_search.insert(id);
+        }
+        if session.exited.is_none() || signals.contains_key(&id) {
+            to_search.push(session.leader.session());
         }
     }
-    let empty = signal_other_groups(to_search, &signals);
+    let empty = signal_other_groups(&to_search, &signals);
     sessions.retain(|session| {
         let has_ended = session.exited.is_none() && empty.contains(&session.leader.pid);
         let is_done = has_ended || now >= session.kill_at + WAIT_AFTER_KILL;
         if is_done {
+            drop(session.leader.sandbox.lock().take());
             watchdog::release(session.leader.pid);
             let _ = session.leader.session_ended.set(());
         }
@@ -114,20 +117,22 @@ fn run_round(sessions: &mut Vec<Stopping>, now: Instant) {
 }
 
 /// Signals the processes that are not in their session's first group. Returns the sessions that are known to be empty.
-fn signal_other_groups(mut sessions: BTreeSet<Pid>, signals: &BTreeMap<Pid, Signal>) -> BTreeSet<Pid> {
+fn signal_other_groups(sessions: &[Session], signals: &BTreeMap<Pid, Signal>) -> BTreeSet<Pid> {
+    let mut empty = BTreeSet::new();
     if sessions.is_empty() {
-        return sessions;
+        return empty;
     }
-    let Ok(members) = system::members_of(&sessions) else { return BTreeSet::new() };
+    let Ok(members) = system::members_of(sessions) else { return empty };
+    empty.extend(sessions.iter().map(|session| session.leader));
     for member in members {
-        sessions.remove(&member.session);
+        empty.remove(&member.session);
         if let Some(signal) = signals.get(&member.session)
             && getpgid(Some(member.pid)).is_ok_and(|group| group != member.session)
         {
             let _ = kill(member.pid, *signal);
         }
     }
-    sessions
+    empty
 }
 
 impl Stopping {

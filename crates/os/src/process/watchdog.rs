@@ -2,7 +2,7 @@
 //!
 //! `PR_SET_PDEATHSIG` would not do: it misses grandchildren, and fires when the spawning thread ends.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeWriter, Write};
@@ -15,14 +15,21 @@ use parking_lot::Mutex;
 
 use super::launch::{Command, DEFAULT_PATH, Launch};
 use crate::environment::Environment;
+use crate::sandbox::{Confinement, SandboxError};
 use crate::shortage::is_resource_shortage;
 
-static GUARD: Mutex<Guard> = Mutex::new(Guard { watchdog: None, sessions: BTreeSet::new() });
+static GUARD: Mutex<Guard> = Mutex::new(Guard { watchdog: None, sessions: BTreeMap::new() });
 
 struct Guard {
     /// Runs while there are sessions.
     watchdog: Option<Watchdog>,
-    sessions: BTreeSet<Pid>,
+    sessions: BTreeMap<Pid, Option<Sandbox>>,
+}
+
+/// What the watchdog needs to clean up after a sandbox.
+struct Sandbox {
+    mark: u64,
+    temporary_folder: String,
 }
 
 struct Watchdog {
@@ -31,30 +38,34 @@ struct Watchdog {
 }
 
 /// Starts a program whose session will not outlive this process. Also returns why that does not hold, if this machine
-/// cannot run the watchdog at all.
+/// cannot run the watchdog at all. With a sandbox, that is a failure.
 pub fn spawn_guarded(
     command: &Command,
+    confinement: Option<&Confinement>,
     streams: [OwnedFd; 3],
     host: &Environment,
 ) -> io::Result<(Pid, Option<io::Error>)> {
-    let launch = Launch::new(command)?;
+    let launch = Launch::new(command, confinement)?;
     let mut guard = GUARD.lock();
     let watchdog_error = match guard.ensure_watchdog(host) {
         // A shortage passes, so the caller tries again later instead of running the program unguarded for good.
         Err(error) if is_resource_shortage(&error) => return Err(error),
+        Err(error) if confinement.is_some() => return Err(io::Error::other(SandboxError::NoWatchdog(error))),
         outcome => outcome.err(),
     };
+    let sandbox = confinement.map(|confinement| Sandbox {
+        mark: confinement.mark(),
+        temporary_folder: confinement.temporary_folder().to_string_lossy().into_owned(),
+    });
+    guard.announce_sandbox(sandbox.as_ref());
     let watchdog_input = guard.watchdog.as_ref().map(|watchdog| watchdog.input.as_fd());
     match launch.spawn(streams.each_ref().map(AsFd::as_fd), watchdog_input) {
         Ok(pid) => {
-            guard.sessions.insert(pid);
+            guard.sessions.insert(pid, sandbox);
             Ok((pid, watchdog_error))
         }
         Err(failure) => {
-            if let Some(pid) = failure.pid {
-                guard.forget(pid);
-            }
-            guard.end_watchdog_if_idle();
+            guard.forget(failure.pid, sandbox);
             Err(failure.error)
         }
     }
@@ -63,8 +74,8 @@ pub fn spawn_guarded(
 /// To be called once the session has no processes left.
 pub fn release(session: Pid) {
     let mut guard = GUARD.lock();
-    guard.forget(session);
-    guard.end_watchdog_if_idle();
+    let sandbox = guard.sessions.remove(&session).flatten();
+    guard.forget(Some(session), sandbox);
 }
 
 impl Guard {
@@ -73,17 +84,34 @@ impl Guard {
             return Ok(());
         }
         self.watchdog = None;
-        let watchdog = self.watchdog.insert(Watchdog::start(host)?);
-        for session in &self.sessions {
-            watchdog.tell('+', *session);
+        self.watchdog = Some(Watchdog::start(host)?);
+        for (session, sandbox) in &self.sessions {
+            self.tell(format!("+ {session}\n"));
+            self.announce_sandbox(sandbox.as_ref());
         }
         Ok(())
     }
 
-    fn forget(&mut self, session: Pid) {
-        self.sessions.remove(&session);
+    fn announce_sandbox(&self, sandbox: Option<&Sandbox>) {
+        if let Some(Sandbox { mark, temporary_folder }) = sandbox {
+            self.tell(format!("+sandbox {mark} {temporary_folder}\n"));
+        }
+    }
+
+    fn forget(&mut self, session: Option<Pid>, sandbox: Option<Sandbox>) {
+        if let Some(session) = session {
+            self.tell(format!("- {session}\n"));
+        }
+        if let Some(Sandbox { mark, .. }) = sandbox {
+            self.tell(format!("-sandbox {mark}\n"));
+        }
+        self.end_watchdog_if_idle();
+    }
+
+    /// This fails only if the watchdog has been killed, and then the next spawn replaces it.
+    fn tell(&self, line: String) {
         if let Some(watchdog) = &self.watchdog {
-            watchdog.tell('-', session);
+            let _ = (&watchdog.input).write_all(line.as_bytes());
         }
     }
 
@@ -115,17 +143,12 @@ impl Watchdog {
         };
         let (stdin, input) = io::pipe()?;
         let discard = File::options().write(true).open("/dev/null")?;
-        let started = Launch::new(&command)?.spawn([stdin.as_fd(), discard.as_fd(), discard.as_fd()], None);
+        let started = Launch::new(&command, None)?.spawn([stdin.as_fd(), discard.as_fd(), discard.as_fd()], None);
         Ok(Self { pid: started.map_err(|failure| failure.error)?, input })
     }
 
     /// Reaps it if it is not.
     fn is_running(&self) -> bool {
         waitpid(self.pid, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive)
-    }
-
-    /// This fails only if the watchdog has been killed, and then the next spawn replaces it.
-    fn tell(&self, change: char, session: Pid) {
-        let _ = (&self.input).write_all(format!("{change} {session}\n").as_bytes());
     }
 }

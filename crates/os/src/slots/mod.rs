@@ -32,6 +32,15 @@ const QUEUE_INTERVAL: Duration = Duration::from_millis(5);
 /// The first in line counts as paused if it has not looked at the slots for this long.
 const PAUSED_AFTER: Duration = Duration::from_millis(500);
 
+/// The folder of the user's lock files.
+pub(crate) fn default_folder() -> PathBuf {
+    folder_under(PARENT_FOLDER.as_ref())
+}
+
+fn folder_under(parent: &Path) -> PathBuf {
+    parent.join(format!("cordis-mcp-slots-v1-{}", geteuid()))
+}
+
 /// The slots of one shared resource.
 #[derive(Debug, Clone)]
 pub struct Slots {
@@ -49,8 +58,7 @@ impl Slots {
     }
 
     fn under(parent: &Path, digest: [u8; 32], limit: usize) -> Self {
-        let folder = parent.join(format!("cordis-mcp-slots-v1-{}", geteuid()));
-        Self { parent: parent.into(), folder, digest, limit }
+        Self { parent: parent.into(), folder: folder_under(parent), digest, limit }
     }
 
     /// The folder of the lock files, for messages.

@@ -1,7 +1,6 @@
 //! Where Linux does better than any Unix.
 #![allow(unsafe_code)]
 
-use std::collections::BTreeSet;
 use std::ffi::{CStr, c_char};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -15,14 +14,19 @@ use nix::libc;
 use nix::sched::{CloneFlags, clone};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
+use nix::sys::resource::Resource;
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{Pid, getsid};
 
-use super::portable::{self, Member};
+use super::portable::{self, Member, Session};
 use crate::shortage::is_resource_shortage;
 
 /// Whether each write to a pipe wakes its reader anew, even if the last read did not end in `EAGAIN`.
 pub const PIPES_ARE_EDGE_TRIGGERED: bool = true;
+
+/// The limit on file locks, which Linux does not enforce. Each sandbox sets it to a number of its own, and keeps its
+/// processes from changing that. They can then be found even after they have left their session and their parent.
+pub const MARK_LIMIT: Resource = Resource::RLIMIT_LOCKS;
 
 const WIDE_PIPE_BYTES: i32 = 256 << 10;
 /// For the few calls that a child makes before `exec`.
@@ -62,22 +66,44 @@ pub fn exit_descriptor(child: Pid) -> io::Result<OwnedFd> {
 }
 
 /// The running processes of all these sessions, found in one pass over `/proc`. Fails only for a shortage.
-pub fn members_of(sessions: &BTreeSet<Pid>) -> io::Result<Vec<Member>> {
+pub fn members_of(sessions: &[Session]) -> io::Result<Vec<Member>> {
     let listing = match fs::read_dir("/proc") {
         Ok(listing) => listing,
         Err(error) if is_resource_shortage(&error) => return Err(error),
         Err(_) => return portable::members_of(sessions),
     };
-    let pids = listing.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw);
-    let processes = pids.filter_map(|pid| Some(Member { pid, session: getsid(Some(pid)).ok()? }));
-    Ok(processes.filter(|process| sessions.contains(&process.session) && !has_exited(process.pid)).collect())
+    let any_is_marked = sessions.iter().any(|session| session.mark.is_some());
+    let mut members = Vec::new();
+    for pid in listing.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw) {
+        let Ok(leader) = getsid(Some(pid)) else { continue };
+        let mark = if any_is_marked { mark_of(pid) } else { None };
+        let is_its_own = |session: &&Session| session.leader == leader || (mark.is_some() && session.mark == mark);
+        if let Some(session) = sessions.iter().find(is_its_own)
+            && !has_exited(pid)
+        {
+            members.push(Member { pid, session: session.leader });
+        }
+    }
+    Ok(members)
+}
+
+fn mark_of(pid: Pid) -> Option<u64> {
+    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: without a new limit, the call only fills in `limit`.
+    let outcome = unsafe { libc::prlimit64(pid.as_raw(), MARK_LIMIT as _, std::ptr::null(), &mut limit) };
+    (outcome == 0).then_some(limit.rlim_max)
 }
 
 /// An orphan stays a zombie for good under an init that does not reap, as in many containers.
 fn has_exited(pid: Pid) -> bool {
+    const THREADS_FIELD: usize = 17;
     match fs::read(format!("/proc/{pid}/stat")) {
-        // The state follows the program's name, which is in parentheses and may hold any character.
-        Ok(stat) => stat.rsplit(|byte| *byte == b')').next().is_some_and(|fields| fields.starts_with(b" Z")),
+        Ok(stat) => {
+            // The state follows the program's name, which is in parentheses and may hold any character.
+            let after_name = String::from_utf8_lossy(stat.rsplit(|byte| *byte == b')').next().unwrap_or_default());
+            // A process whose first thread has ended looks like a zombie while its other threads run on.
+            after_name.starts_with(" Z") && after_name.split_ascii_whitespace().nth(THREADS_FIELD) == Some("1")
+        }
         Err(error) => !is_resource_shortage(&error),
     }
 }

@@ -1,7 +1,6 @@
 //! What any Unix can do.
 #![allow(unsafe_code)]
 
-use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
@@ -16,6 +15,14 @@ pub const NOT_STARTED: i32 = 127;
 
 /// Whether each write to a pipe wakes its reader anew, even if the last read did not end in `EAGAIN`.
 pub const PIPES_ARE_EDGE_TRIGGERED: bool = false;
+
+/// A child and its descendants.
+#[derive(Clone, Copy)]
+pub struct Session {
+    pub leader: Pid,
+    /// In a sandbox, the mark by which the descendants that have left the session are found too.
+    pub mark: Option<u64>,
+}
 
 /// A running process of a session.
 pub struct Member {
@@ -55,9 +62,9 @@ pub fn exit_descriptor(child: Pid) -> io::Result<OwnedFd> {
 }
 
 /// Processes cannot be listed, so each session's first process group stands for all of it, under the leader's id.
-pub fn members_of(sessions: &BTreeSet<Pid>) -> io::Result<Vec<Member>> {
-    let occupied = sessions.iter().filter(|session| killpg(**session, None).is_ok());
-    Ok(occupied.map(|&session| Member { pid: session, session }).collect())
+pub fn members_of(sessions: &[Session]) -> io::Result<Vec<Member>> {
+    let occupied = sessions.iter().map(|session| session.leader).filter(|leader| killpg(*leader, None).is_ok());
+    Ok(occupied.map(|leader| Member { pid: leader, session: leader }).collect())
 }
 
 /// Not supported on this system.
