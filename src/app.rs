@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use self::signals::{Signals, exiting_on_signal};
 use crate::exit::Exit;
 use crate::sources::{Sources, Trust};
-use crate::{paths, terminal};
+use crate::{call_record, paths, terminal};
 
 pub struct App {
     pub sources: Sources,
@@ -58,6 +58,8 @@ impl App {
 
     pub fn builder(&self, trust: Trust) -> Builder {
         let mut builder = cordis_mcp::builder().environment(self.environment.clone());
+        // As the first layer it is the outermost, and so also sees the calls that others refuse.
+        builder = builder.layer(call_record::get().clone());
         if let Ok(executable) = cordis_os::this_process::executable() {
             builder = builder.background_executable(executable);
         }
@@ -81,6 +83,7 @@ impl App {
     /// Starts the process's one host, which is shut down when the command ends.
     pub fn start(&self, builder: Builder) -> anyhow::Result<&Host> {
         let host = self.reading_config(|| builder.start())?;
+        call_record::get().observe(&host);
         Ok(self.host.get_or_init(|| host))
     }
 

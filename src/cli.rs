@@ -37,6 +37,10 @@ pub enum Command {
     Resources(commands::resources::Options),
     /// Show each row's state
     Status(commands::status::Options),
+    /// Show the record of tool calls, or a summary of what is used and what it costs
+    Calls(commands::calls::Options),
+    /// Show what servers have written to standard error, and their starts and exits
+    Logs(commands::logs::Options),
     /// Print the composed rows as YAML, without starting them
     Config,
     /// Stay up, follow edits, and offer one server, or all as one, to an agent

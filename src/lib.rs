@@ -20,6 +20,7 @@
 
 pub use cordis_gateway as gateway;
 pub use cordis_host::*;
+pub use cordis_record as record;
 use mcp_wire::protocol::catalogs;
 
 /// The names under which rows use the bundled plugin: its own, and the one that DeepSeek Harness configs have.

@@ -1,6 +1,7 @@
 //! The `cordis-mcp` command.
 
 mod app;
+mod call_record;
 mod cli;
 mod commands;
 mod control;
@@ -11,6 +12,8 @@ mod schema;
 mod sources;
 mod terminal;
 
+use std::time::{Duration, Instant};
+
 use cordis_os::this_process;
 
 use crate::app::App;
@@ -19,6 +22,8 @@ use crate::exit::Exit;
 
 /// Five for each of a few thousand servers; and low enough for children that close every possible descriptor.
 const WANTED_DESCRIPTORS: u64 = 16_384;
+/// How long the exit waits for a slow disk to take the last calls and log lines.
+const DISK_FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[allow(unsafe_code)]
 fn main() {
@@ -39,16 +44,17 @@ fn run_command() -> ! {
     if is_background_host {
         // SAFETY: nothing has been opened yet.
         unsafe { this_process::close_inherited_descriptors() };
+    } else {
+        // A background host sets up its log itself, once it has its row.
+        logging::install(cli.verbose, is_gateway);
     }
-    // A background host has a log of its own.
-    let log = (!is_background_host).then(|| logging::install(cli.verbose, is_gateway));
     let exit = run(cli).unwrap_or_else(|error| {
         logging::report_error(&error);
         Exit::Usage
     });
-    if let Some(log) = log {
-        log.flush();
-    }
+    let deadline = Instant::now() + DISK_FLUSH_TIMEOUT;
+    call_record::finish(deadline);
+    logging::flush(deadline);
     // Other threads are not joined, because one may be blocked on a terminal or a pipe forever.
     std::process::exit(exit as i32)
 }
@@ -73,6 +79,8 @@ async fn dispatch(app: &App, command: Command) -> anyhow::Result<Exit> {
         Command::Prompts(options) => app.interruptible(commands::prompts::run(app, options)).await,
         Command::Resources(options) => app.interruptible(commands::resources::run(app, options)).await,
         Command::Status(options) => app.interruptible(commands::status::run(app, options)).await,
+        Command::Calls(options) => app.interruptible(commands::calls::run(app, options)).await,
+        Command::Logs(options) => app.interruptible(commands::logs::run(app, options)).await,
         Command::Config => app.interruptible(commands::config::dump(app)).await,
         Command::Reload(options) => app.interruptible(commands::reload::run(app, options)).await,
         Command::Stop(options) => app.interruptible(commands::stop::run(app, options)).await,

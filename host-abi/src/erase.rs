@@ -86,6 +86,10 @@ impl<O: Output> raw::OutputApi for ErasedOutput<O> {
         guard::catch(|| self.0.is_error() || self.0.value().is_empty()).unwrap_or(true)
     }
 
+    fn is_final(&self) -> bool {
+        guard::catch(|| self.0.is_final()).unwrap_or(true)
+    }
+
     fn format(&self) -> RStr<'_> {
         O::FORMAT.into()
     }

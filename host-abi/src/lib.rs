@@ -58,7 +58,7 @@ pub use crate::caller::{Caller, Client, Progress};
 pub use crate::error::{Error, Refusal};
 pub use crate::failure::{Failure, ReportedError};
 pub use crate::http::{HttpError, HttpRequest, HttpResponse};
-pub use crate::log::{conceal, redact};
+pub use crate::log::{RowLogLine, conceal, redact};
 pub use crate::output::{Attachment, Block, Image, ImageStore, Output, TextOutput};
 pub use crate::pipe::Pipe;
 pub use crate::plugin::{Config, Fault, Inspection, Plugin};

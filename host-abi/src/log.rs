@@ -24,6 +24,29 @@ pub fn redact(text: &str) -> String {
     LOGGER.get().map_or_else(|| text.to_owned(), |logger| logger.redact(text.into()).into())
 }
 
+/// A line for the log that a host may keep of each row, apart from its own. `cordis-mcp logs` shows these.
+#[derive(Debug, Clone, Copy)]
+pub struct RowLogLine<'a> {
+    /// The row's label.
+    pub row: &'a str,
+    /// The process that the line is about.
+    pub pid: Option<u32>,
+    /// Where that process has written the text, such as `stderr`. `None` for the plugin's own account of an event.
+    pub stream: Option<&'a str>,
+    /// The host masks its secrets.
+    pub text: &'a str,
+}
+
+impl RowLogLine<'_> {
+    /// Hands the line to the host. It never waits.
+    pub fn write(self) {
+        if let Some(logger) = LOGGER.get() {
+            let stream = self.stream.unwrap_or_default();
+            logger.log_for_row(self.row.into(), self.pid.unwrap_or(0), stream.into(), self.text.into());
+        }
+    }
+}
+
 pub(crate) fn install(logger: raw::LoggerRef, own_crate: &'static str) {
     let logger = LOGGER.get_or_init(|| logger);
     let _ = tracing::subscriber::set_global_default(Forwarder { logger, own_crate });

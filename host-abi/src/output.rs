@@ -14,6 +14,11 @@ pub trait Output: Send + Sync + 'static {
         false
     }
 
+    /// False if the call goes on in further requests of its caller, as when this only asks for more input.
+    fn is_final(&self) -> bool {
+        true
+    }
+
     /// The canonical value, as JSON.
     fn value(&self) -> &str;
 

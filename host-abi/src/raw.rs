@@ -108,6 +108,8 @@ pub trait LoggerApi: Send + Sync {
     /// Masks every secret that the host knows of.
     #[sabi(last_prefix_field)]
     fn redact(&self, text: RStr<'_>) -> RString;
+    /// Since 1.2. Adds a line to the log of the row with this label. See [`crate::RowLogLine`]. A `pid` of 0 is none.
+    fn log_for_row(&self, _row: RStr<'_>, _pid: u32, _stream: RStr<'_>, _text: RStr<'_>) {}
 }
 /// A handle on a [`LoggerApi`] that can cross the ABI.
 pub type LoggerRef = LoggerApi_TO<'static, RBox<()>>;
@@ -307,6 +309,10 @@ pub trait OutputApi: Send + Sync {
     /// Each entry is named `text`, or `image` with a [`crate::Attachment`] as JSON.
     #[sabi(last_prefix_field)]
     fn project(&self, images: ROption<ImagesRef>) -> Outcome<RVec<Entry>>;
+    /// Since 1.2. False if the call goes on in further requests of its caller.
+    fn is_final(&self) -> bool {
+        true
+    }
 }
 /// A handle on an [`OutputApi`] that can cross the ABI.
 pub type OutputRef = OutputApi_TO<'static, RBox<()>>;

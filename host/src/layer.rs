@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+use crate::catalog::Entry;
 use crate::dispatch::Dispatcher;
 use crate::error::RequestError;
 use crate::output::Output;
@@ -32,6 +33,11 @@ pub struct Next<'a> {
 }
 
 impl Next<'_> {
+    /// The tool that a call of this name would reach now.
+    pub fn tool(&self, name: &str) -> Option<Entry> {
+        self.dispatcher.rows.services.registry.tool(name)
+    }
+
     /// Passes the request on. Dropping the future cancels it.
     pub async fn run(self, request: Request) -> Result<Output, RequestError> {
         match self.layers.iter().position(|layer| layer.applies_to(&request)) {

@@ -56,6 +56,7 @@ pub use crate::error::{RequestError, RequestError as CallError, RowError};
 pub use crate::focus::Focus;
 pub use crate::host::Host;
 pub use crate::layer::{Layer, Next, Response};
+pub use crate::lend::ROW_LOG_TARGET;
 pub use crate::lend::http::{HttpClientError, describe_http_error, http_client, http_client_in, is_loopback};
 pub use crate::listener::{Audience, Listener, Observer, Peer};
 #[doc(hidden)]

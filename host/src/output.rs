@@ -40,6 +40,12 @@ impl Output {
         self.raw.is_error()
     }
 
+    /// False if the call goes on in further requests: this asks the caller for input, or names a task to follow. Only a
+    /// caller whose request has said that it can do so gets such an output.
+    pub fn is_final(&self) -> bool {
+        self.raw.is_final()
+    }
+
     /// The canonical value as JSON text, with nothing lost.
     pub fn json(&self) -> &str {
         self.raw.value().as_str()

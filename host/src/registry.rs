@@ -175,6 +175,10 @@ impl<I> Registry<I> {
         self.tools.read().by_name.get(name).cloned()
     }
 
+    pub(crate) fn tool(&self, name: &str) -> Option<Entry> {
+        self.tools.read().by_name.get_key_value(name).map(|(tool, _)| tool.0.clone())
+    }
+
     pub(crate) fn generation(&self, slot: u64) -> Option<Arc<Generation<I>>> {
         self.tools.read().by_slot.get(&slot).cloned()
     }

@@ -11,11 +11,15 @@ const MAX_NAME: usize = 2048;
 const MAX_TYPE: usize = 40;
 
 /// A server's answer to a call.
-pub struct ToolResult(pub Message);
+pub struct ToolResult {
+    pub message: Message,
+    /// False for a task or a request for input, which the caller follows up itself.
+    pub is_final: bool,
+}
 
 impl ToolResult {
     pub fn reports_failure(&self) -> bool {
-        self.0.field(Field::IsError) == Some("true")
+        self.message.field(Field::IsError) == Some("true")
     }
 
     /// The projection for a reader that takes no images.
@@ -35,12 +39,16 @@ impl Output for ToolResult {
         self.reports_failure()
     }
 
+    fn is_final(&self) -> bool {
+        self.is_final
+    }
+
     fn value(&self) -> &str {
-        self.0.body()
+        self.message.body()
     }
 
     fn project(&self, store: Option<&ImageStore>) -> Vec<Block> {
-        let parts = read_content(self.0.field(Field::Content).unwrap_or("[]"));
+        let parts = read_content(self.message.field(Field::Content).unwrap_or("[]"));
         let mut stored = store_images(&parts, store).map(Vec::into_iter);
         let mut blocks = Vec::new();
         for part in parts {
@@ -54,7 +62,11 @@ impl Output for ToolResult {
         }
         if blocks.iter().all(|block| matches!(block, Block::Text { text } if text.trim().is_empty())) {
             // `toolResult` is what the draft before the first revision had in place of content.
-            match self.0.field(Field::StructuredContent).or_else(|| json::members(self.0.body(), ["toolResult"])[0]) {
+            match self
+                .message
+                .field(Field::StructuredContent)
+                .or_else(|| json::members(self.message.body(), ["toolResult"])[0])
+            {
                 Some(structured) => blocks = vec![Block::text(structured)],
                 None if blocks.iter().all(|block| matches!(block, Block::Text { text } if text.is_empty())) => {
                     blocks = vec![Block::text("[empty result]")]
@@ -197,7 +209,7 @@ mod tests {
     #[track_caller]
     fn check(result: &str, expected: &str) {
         let message = Message::parse(format!(r#"{{"id":1,"result":{result}}}"#).into()).unwrap();
-        assert_eq!(ToolResult(message).project(None), [Block::text(expected)]);
+        assert_eq!(ToolResult { message, is_final: true }.project(None), [Block::text(expected)]);
     }
 
     #[track_caller]

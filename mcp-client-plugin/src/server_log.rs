@@ -1,8 +1,12 @@
-//! Logs what a server writes besides its messages, within bounds.
+//! Logs what a server writes besides its messages, within bounds. The `keep_` methods write to the server's own log,
+//! which `cordis-mcp logs` shows, and the others to the host's.
 
+use std::borrow::Cow;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use host_abi::Runtime;
+use host_abi::{RowLogLine, Runtime};
 use parking_lot::Mutex;
 
 use crate::excerpt::excerpt;
@@ -19,6 +23,9 @@ pub struct ServerLog {
     warnings: Mutex<RateLimit>,
     lines: Mutex<RateLimit>,
     last_skipped: Mutex<Vec<u8>>,
+    stdout_lines: Mutex<RateLimit>,
+    pid: OnceLock<u32>,
+    has_exited: AtomicBool,
 }
 
 impl ServerLog {
@@ -30,7 +37,47 @@ impl ServerLog {
             warnings: limit(WARNINGS_A_MINUTE),
             lines: limit(LINES_A_MINUTE),
             last_skipped: Mutex::default(),
+            stdout_lines: limit(LINES_A_MINUTE),
+            pid: OnceLock::new(),
+            has_exited: AtomicBool::new(false),
         }
+    }
+
+    pub fn keep_start(&self, pid: u32) {
+        let _ = self.pid.set(pid);
+        self.keep_event("started");
+    }
+
+    /// Only the first account of an exit is kept.
+    pub fn keep_exit(&self, how: &str) {
+        if !self.has_exited.swap(true, Ordering::Relaxed) {
+            self.keep_event(how);
+        }
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.has_exited.load(Ordering::Relaxed)
+    }
+
+    pub fn keep_event(&self, text: &str) {
+        self.keep(None, text);
+    }
+
+    /// The caller limits the rate.
+    pub fn keep_stderr(&self, text: &str) {
+        self.keep(Some("stderr"), &without_colours(text));
+    }
+
+    /// Takes a line of standard output that is not even JSON. A malformed message is not kept, as it may hold a result.
+    pub fn keep_stdout(&self, line: &[u8]) {
+        let line = line.trim_ascii_end();
+        if (1..=MAX_KEPT_LINE).contains(&line.len()) && self.stdout_lines.lock().admits(self.runtime.now()) {
+            self.keep(Some("stdout"), &without_colours(&String::from_utf8_lossy(line)));
+        }
+    }
+
+    fn keep(&self, stream: Option<&str>, text: &str) {
+        RowLogLine { row: &self.server_name, pid: self.pid.get().copied(), stream, text }.write();
     }
 
     /// Takes output that should have been a message.
@@ -59,6 +106,20 @@ impl ServerLog {
             tracing::debug!("{} {channel}: {}", self.server_name, excerpt(text));
         }
     }
+}
+
+/// Many servers colour their logs even in a pipe, and the codes would be spelled out like any other control character.
+fn without_colours(text: &str) -> Cow<'_, str> {
+    const START: &str = "\x1b[";
+    let Some((first, rest)) = text.split_once(START) else { return text.into() };
+    let mut plain = first.to_owned();
+    for part in rest.split(START) {
+        match part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').strip_prefix('m') {
+            Some(after_code) => plain.push_str(after_code),
+            None => plain.extend([START, part]),
+        }
+    }
+    plain.into()
 }
 
 struct RateLimit {

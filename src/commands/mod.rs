@@ -3,11 +3,14 @@
 pub mod add;
 pub mod background;
 pub mod call;
+pub mod calls;
 pub mod chat;
 pub mod config;
 mod consult;
+mod follow;
 pub mod import;
 pub mod login;
+pub mod logs;
 pub mod pin;
 pub mod prompts;
 pub mod reload;

@@ -13,6 +13,9 @@ use super::message::{Call, Input, Reply, Request};
 use super::pairs;
 use crate::exit::Exit;
 
+/// Who calls, for the call record.
+const CLIENT_NAME: &str = "cordis-mcp";
+
 pub async fn execute(host: &Host, request: Request, listener: Listener) -> Reply {
     let outcome = match request {
         Request::Tools { name } => tools(host, name.as_deref()),
@@ -83,7 +86,9 @@ async fn call(
         }
     };
     let arguments = json.parse().map_err(|why| Reply::refusal(Exit::Usage, why))?;
-    let output = host.call_with(tool.name(), arguments, listener).await?;
+    let mut request = cordis_mcp::Request::call(tool.name(), arguments).with_listener(listener);
+    request.context.client = Some(CLIENT_NAME.into());
+    let output = host.request(request).await?;
     let is_error = output.is_error();
     let value = with_value.then(|| if is_error { without_secrets(output.json()) } else { output.json().into() });
     let content = match save_images.map(AttachmentStore::new) {

@@ -8,6 +8,7 @@ mod gateway;
 mod host;
 mod import;
 mod limits;
+mod monitoring;
 mod oauth;
 mod overlays;
 mod pins;

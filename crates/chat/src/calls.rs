@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use cordis_host::{Arguments, Block, CallError, Host, Listener, Output, Route};
+use cordis_host::{Arguments, Block, CallError, Host, Listener, Output, Request, Route};
 use cordis_secrets::text::redact;
 use tokio_util::sync::CancellationToken;
 
@@ -11,6 +11,8 @@ use crate::excerpt::excerpt;
 use crate::log;
 use crate::message::{ToolCall, ToolResult};
 
+/// Who calls, for the call record.
+const CLIENT_NAME: &str = "cordis-mcp chat";
 const MAX_QUOTED_ARGUMENTS: usize = 1000;
 /// How far a cut is moved, at most, to leave a secret whole.
 const LONGEST_SECRET: usize = 4096;
@@ -41,8 +43,9 @@ impl Caller {
         listener: Listener,
         cancel: &CancellationToken,
     ) -> ToolResult {
-        let Some(outcome) = cancel.run_until_cancelled(self.host.call_with(&call.name, arguments, listener)).await
-        else {
+        let mut request = Request::call(&call.name, arguments).with_listener(listener);
+        request.context.client = Some(CLIENT_NAME.into());
+        let Some(outcome) = cancel.run_until_cancelled(self.host.request(request)).await else {
             return ToolResult::failed(call, "the user cancelled the call; it may have had its effect");
         };
         let caller = self.clone();

@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{AccessFlags, access};
 
 const OWNER_READS_AND_WRITES: u32 = 0o600;
@@ -16,6 +17,11 @@ pub fn private_options() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.write(true).mode(OWNER_READS_AND_WRITES);
     options
+}
+
+/// Makes this thread's writes past the limit on file size (`ulimit -f`) fail, where they would end the process.
+pub fn survive_file_size_limit() {
+    let _ = SigSet::from(Signal::SIGXFSZ).thread_block();
 }
 
 /// Closes an existing file or socket to all but its owner.

@@ -29,6 +29,8 @@ pub struct Handover {
     pub secrets: Vec<String>,
     /// When to end.
     pub idling: Idling,
+    /// The client's state folder, for the server's log. The variable that may name it is not inherited.
+    pub state_folder: Option<PathBuf>,
 }
 
 /// The row's settings that say how long its server stays without a client. A client that sleeps has disconnected.

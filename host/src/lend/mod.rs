@@ -15,6 +15,10 @@ use tracing::Level;
 pub(crate) use self::runtime::{Lender, Tasks};
 use crate::text;
 
+/// The `tracing` target of the lines of the rows' own logs, such as what their servers write to standard error. Each is
+/// an event at the level `TRACE` with the fields `row`, `pid`, `stream` (empty for an event such as a start) and `text`.
+pub const ROW_LOG_TARGET: &str = "row_log";
+
 pub(crate) fn logger() -> raw::LoggerRef {
     raw::LoggerRef::from_value(Logger, TD_Opaque)
 }
@@ -42,6 +46,18 @@ impl raw::LoggerApi for Logger {
     fn log(&self, level: u8, message: RStr<'_>) {
         // A subscriber can panic, as `eprintln!` does on a closed stream, and that must not cross the ABI.
         let _ = std::panic::catch_unwind(|| at_level!(level, event, "{}", text::safe_line(&message)));
+    }
+
+    fn log_for_row(&self, row: RStr<'_>, pid: u32, stream: RStr<'_>, text: RStr<'_>) {
+        let _ = std::panic::catch_unwind(|| {
+            tracing::trace!(
+                target: ROW_LOG_TARGET,
+                row = row.as_str(),
+                pid = (pid != 0).then_some(pid),
+                stream = stream.as_str(),
+                text = &*text::printable(&text::redact(&text)),
+            );
+        });
     }
 
     fn conceal(&self, secret: RStr<'_>) {

@@ -37,7 +37,7 @@ impl Tools for Bridge {
         let Some(outcome) = outcome.unwrap_or_else(|_| Err(self.server.time_out(is_sent))).transpose() else {
             return Err(host_abi::Failure::Outdated { arguments: call.arguments.into(), meta: call.meta.into() }.into());
         };
-        let result_bytes = outcome.as_ref().map_or(0, |result| result.0.body().len());
+        let result_bytes = outcome.as_ref().map_or(0, |result| result.message.body().len());
         burst.note(result_bytes.max(call.arguments.len()), runtime);
         outcome.map_err(|failure| self.server.failure_for_host(&failure, is_sent).into())
     }
@@ -100,7 +100,7 @@ impl Bridge {
         self.server.health.note_call(answer.as_ref().err());
         self.server.note_tasks(method::CALL_TOOL, &call.meta, &answer);
         let Reply { message, is_final } = answer?;
-        let result = ToolResult(message);
+        let result = ToolResult { message, is_final };
         if is_final && let Action::Call(tool) = action {
             self.check_output(tool, &result, session)?;
         }
@@ -113,7 +113,7 @@ impl Bridge {
             return Ok(());
         }
         let Some(schema) = tool.output_schema.as_ref().filter(|_| !result.reports_failure()) else { return Ok(()) };
-        match schema.check(result.0.field(Field::StructuredContent), &self.server.runtime) {
+        match schema.check(result.message.field(Field::StructuredContent), &self.server.runtime) {
             Outcome::Valid => Ok(()),
             Outcome::Unchecked(obstacle) => {
                 self.server.warn_of_unchecked_result(&tool.raw_name, &obstacle);

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use cordis_sharing::REFETCH_METHOD;
 use futures_util::future::join;
-use host_abi::{Row, State};
+use host_abi::{Row, RowLogLine, State};
 
 use self::liveness::Liveness;
 use self::login::LoginWait;
@@ -133,6 +133,22 @@ impl Supervisor<'_> {
         activity.begin_waking();
     }
 
+    /// Adds an event to the server's own log. That of a shared server is written by its background host alone.
+    fn log_event(&self, text: &str) {
+        let settings = &self.server.settings;
+        if settings.role.shared_server().is_none() {
+            let pid = self.session.as_ref().and_then(|session| session.pid());
+            RowLogLine { row: &settings.server_name, pid, stream: None, text }.write();
+        }
+    }
+
+    fn log_failure(&self, cause: &Failure) {
+        // An exit has its own line there, after all that the server has written.
+        if !self.session.as_ref().is_some_and(|session| session.inbox.log.has_exited()) {
+            self.log_event(&format!("failed: {cause}"));
+        }
+    }
+
     /// Has requests fail with `cause` until the next connection.
     fn disconnect(&self, cause: Failure) {
         let Server { connection, established, freshness, open_tasks, .. } = self.server;
@@ -167,6 +183,7 @@ impl Supervisor<'_> {
                 self.pause_after_stop(connected_at.is_some()).await;
                 continue;
             }
+            self.log_failure(&cause);
             let uptime = connected_at.map_or(Duration::ZERO, |connected_at| runtime.now() - connected_at);
             self.disconnect(failure_of_calls(&cause));
             activity.finish_waking();
@@ -253,6 +270,9 @@ impl Supervisor<'_> {
         };
         let first_list = started?;
         *connected_at = Some(runtime.now());
+        if settings.target.remote().is_some() {
+            self.log_event("connected");
+        }
         health.reset();
         connection.send_modify(|connection| *connection = Ok(Arc::clone(&session)));
         let announce_renewals = async {

@@ -57,6 +57,7 @@ pub async fn start_or_wait(server: &SharedServer, socket: &Path, runtime: &Runti
         config: server.config.clone(),
         secrets: server.secrets.clone(),
         idling: server.idling,
+        state_folder: crate::environment::of(runtime).state_folder(),
     })?;
     let command = Command {
         executable: server.executable.clone(),

@@ -25,6 +25,8 @@ const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_millis(200);
 const OVERLONG_LINE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long queued lines get to leave when the connection is closed.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
+/// How long a stopped server's last lines get to be read. Only a descendant that has escaped makes it take this long.
+const STDERR_END_TIMEOUT: Duration = Duration::from_millis(50);
 
 pub struct Stdio {
     pub outbox: Arc<Outbox>,
@@ -42,6 +44,8 @@ struct Shared {
     stderr: Tail,
     /// What the sandbox allows; empty without one.
     sandbox_note: String,
+    /// Set once we have begun to stop it.
+    stopping: SetOnce<()>,
     stdin_ended: SetOnce<()>,
     stdout_ended: SetOnce<()>,
     stderr_ended: SetOnce<()>,
@@ -50,6 +54,7 @@ struct Shared {
 impl Stdio {
     pub fn start(program: &Program, settings: &Settings, runtime: &Runtime, inbox: Arc<Inbox>) -> io::Result<Self> {
         let (child, streams) = Child::spawn(program, runtime, settings.close_timeout)?;
+        inbox.log.keep_start(child.pid());
         let stdin = runtime.pipe(streams.stdin)?;
         let stdout = runtime.pipe(streams.stdout)?;
         let stderr = runtime.pipe(streams.stderr)?;
@@ -60,6 +65,7 @@ impl Stdio {
             runtime: runtime.clone(),
             stderr: Tail::default(),
             sandbox_note: program.sandbox.as_ref().map(Sandbox::note).unwrap_or_default(),
+            stopping: SetOnce::new(),
             stdin_ended: SetOnce::new(),
             stdout_ended: SetOnce::new(),
             stderr_ended: SetOnce::new(),
@@ -82,11 +88,14 @@ impl Stdio {
     }
 
     pub async fn close(&self) {
+        let _ = self.shared.stopping.set(());
         self.outbox.close();
         let _ = self.shared.runtime.timeout(FLUSH_TIMEOUT, self.shared.stdin_ended.wait()).await;
         self.writer.lock().take();
         self.child.stop().await;
+        let _ = self.shared.runtime.timeout(STDERR_END_TIMEOUT, self.shared.stderr_ended.wait()).await;
         self.readers.lock().clear();
+        self.shared.log_exit(self.child.exit_status()().as_deref().unwrap_or("exited"));
     }
 }
 
@@ -102,8 +111,13 @@ impl Shared {
     }
 
     async fn read_stderr(self: Arc<Self>, stderr: Pipe) {
-        self.stderr.drain(stderr, &self.inbox.log, &self.inbox.turn).await;
+        self.stderr.drain(stderr, &self.inbox.log, &self.inbox.turn, &self.runtime).await;
         let _ = self.stderr_ended.set(());
+    }
+
+    fn log_exit(&self, how: &str) {
+        let cause = if self.stopping.initialized() { "was stopped, and " } else { "" };
+        self.inbox.log.keep_exit(&format!("{cause}{how}"));
     }
 
     /// Closes the inbox, with the cause, once the process has exited or has closed a stream that we need.
@@ -115,7 +129,7 @@ impl Shared {
         };
         let all_ended = join3(exited.readable(), self.stdout_ended.wait(), self.stderr_ended.wait());
         let _ = self.runtime.timeout(LAST_OUTPUT_TIMEOUT, all_ended).await;
-        let how = exit_status().unwrap_or_else(|| first_sign.into());
+        let how = exit_status().inspect(|how| self.log_exit(how)).unwrap_or_else(|| first_sign.into());
         let mut output = self.stderr.recent_output();
         if output.is_empty() {
             output = self.inbox.log.recent_output();
@@ -152,6 +166,7 @@ pub async fn read_messages(mut stdout: Pipe, inbox: &Inbox, runtime: &Runtime, l
                         inbox.receive(line, Source::Stdout).await;
                     } else {
                         inbox.log.skip(&line);
+                        inbox.log.keep_stdout(&line);
                         inbox.turn.spend(line.len()).await;
                     }
                 }

@@ -2,7 +2,6 @@
 
 mod connection;
 mod entrance;
-mod log;
 mod row;
 mod state;
 mod usage;
@@ -15,6 +14,7 @@ use clap::Args;
 use cordis_mcp::Observer;
 use cordis_os::this_process;
 use cordis_sharing::{Ending, Handover, SocketFolder, VERSION};
+use tokio::sync::broadcast;
 use tokio::task::JoinSet;
 use tokio::time::{sleep_until, timeout};
 
@@ -23,11 +23,14 @@ use self::state::{Phase, State};
 use self::usage::Usage;
 use crate::app::App;
 use crate::exit::Exit;
+use crate::logging;
 
 /// The server is not started before a client is there to hear why it fails. The one that has started us comes at once.
 const FIRST_CLIENT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long the last responses and events get to reach the clients.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+/// A client that is further behind misses lines of the log.
+const MAX_QUEUED_LOG_LINES: usize = 256;
 
 #[derive(Args)]
 pub struct Options {
@@ -47,7 +50,9 @@ pub async fn run(app: &App, Options { name }: Options) -> anyhow::Result<Exit> {
     let Ok(first_client) = timeout(FIRST_CLIENT_TIMEOUT, entrance.accept()).await else { return Ok(Exit::Done) };
 
     let usage = Arc::new(Usage::new(handover.idling));
-    let log = log::install();
+    let log = broadcast::Sender::new(MAX_QUEUED_LOG_LINES);
+    let to_clients = log.clone();
+    logging::install_in_background(handover.state_folder.clone(), move |line| _ = to_clients.send(line));
     let host = app.start(row::builder(app, handover, &usage))?;
     let state = Arc::new(State::new(host, name, log, Arc::clone(&usage)));
     host.observe(Arc::downgrade(&(Arc::clone(&state) as Arc<dyn Observer>)));

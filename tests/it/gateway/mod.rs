@@ -20,7 +20,7 @@ mod subscriptions;
 mod tasks;
 
 pub mod client;
-mod driven;
+pub mod driven;
 mod http;
 pub mod served;
 mod view;

@@ -1,0 +1,147 @@
+//! The record, one call a line.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use console::style;
+use cordis_mcp::record::{CallEntry, CallReader, Outcome};
+use serde::Serialize;
+
+use super::columns::Column::{Left, Right};
+use super::columns::{Columns, name};
+use super::units;
+use crate::commands::follow::Listing;
+use crate::terminal;
+
+const NO_CALLS: &str = "no call has been recorded yet; `serve`, `call` and `chat` record theirs";
+
+pub fn cannot_read(state_folder: &Path) -> String {
+    format!("cannot read the call record in {}", CallReader::folder(state_folder).display())
+}
+
+struct Record {
+    reader: CallReader,
+    state_folder: PathBuf,
+}
+
+impl Record {
+    fn new(state_folder: &Path) -> Self {
+        Self { reader: CallReader::new(state_folder), state_folder: state_folder.into() }
+    }
+
+    fn read_new<T>(&mut self, convert: fn(&CallEntry<'_>) -> T) -> anyhow::Result<Vec<T>> {
+        let mut entries = Vec::new();
+        self.reader.read_new(|call| entries.push(convert(&call))).with_context(|| cannot_read(&self.state_folder))?;
+        Ok(entries)
+    }
+}
+
+pub struct Table {
+    record: Record,
+    columns: Columns<7>,
+}
+
+impl Table {
+    pub fn new(state_folder: &Path) -> Self {
+        let columns = [
+            Left("TIME"),
+            Left("CLIENT"),
+            Left("SERVER"),
+            Left("TOOL"),
+            Left("OUTCOME"),
+            Right("DURATION"),
+            Right("RETURNED"),
+        ];
+        Self { record: Record::new(state_folder), columns: Columns::new(columns) }
+    }
+}
+
+impl Listing for Table {
+    type Entry = [String; 7];
+
+    fn read_new(&mut self) -> anyhow::Result<Vec<Self::Entry>> {
+        self.record.read_new(cells_of)
+    }
+
+    fn show(&mut self, entries: &[Self::Entry]) -> String {
+        self.columns.lay_out(entries)
+    }
+
+    fn explain_empty(&self) -> String {
+        NO_CALLS.into()
+    }
+}
+
+fn cells_of(call: &CallEntry<'_>) -> [String; 7] {
+    let client = match &*call.token {
+        "" => name(&call.client).into(),
+        token => format!("{} (token {})", name(&call.client), name(token)),
+    };
+    let outcome = match call.outcome {
+        Outcome::Ok => style(call.outcome.as_str()),
+        Outcome::Cancelled => style(call.outcome.as_str()).yellow(),
+        Outcome::Error | Outcome::Timeout | Outcome::Refused => style(call.outcome.as_str()).red(),
+    };
+    [
+        call.time.to_string(),
+        client,
+        name(&call.server).into(),
+        name(&call.tool).into(),
+        outcome.to_string(),
+        units::duration(Duration::from_micros(call.duration_us)),
+        if call.result_bytes == 0 { "-".into() } else { units::bytes(call.result_bytes) },
+    ]
+}
+
+pub struct JsonLines(Record);
+
+impl JsonLines {
+    pub fn new(state_folder: &Path) -> Self {
+        Self(Record::new(state_folder))
+    }
+}
+
+impl Listing for JsonLines {
+    type Entry = String;
+
+    fn read_new(&mut self) -> anyhow::Result<Vec<String>> {
+        self.0.read_new(json_of)
+    }
+
+    fn show(&mut self, entries: &[String]) -> String {
+        terminal::json_for_stdout(entries.join("\n"))
+    }
+
+    fn explain_empty(&self) -> String {
+        NO_CALLS.into()
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct JsonCall<'a> {
+    time: String,
+    client: Option<&'a str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    token: &'a str,
+    server: &'a str,
+    tool: &'a str,
+    duration_ms: f64,
+    outcome: Outcome,
+    result_bytes: u64,
+}
+
+fn json_of(call: &CallEntry<'_>) -> String {
+    let call = JsonCall {
+        time: call.time.to_string(),
+        client: Some(&*call.client).filter(|client| !client.is_empty()),
+        token: &call.token,
+        server: &call.server,
+        tool: &call.tool,
+        duration_ms: call.duration_us as f64 / 1e3,
+        outcome: call.outcome,
+        result_bytes: call.result_bytes,
+    };
+    serde_json::to_string(&call).expect("it holds only text and numbers")
+}

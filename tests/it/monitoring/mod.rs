@@ -1,0 +1,7 @@
+//! The call record, the servers' logs and the metrics.
+
+mod calls;
+mod kit;
+mod logs;
+mod open_calls;
+mod summary;
