@@ -45,6 +45,8 @@ pub enum Command {
     Config,
     /// Stay up, follow edits, and offer one server, or all as one, to an agent
     Serve(commands::serve::Options),
+    /// Add, remove or list named tokens for `serve --http`, each with a view of its own
+    Token(commands::token::Options),
     /// Restart a row in the running hosts of this config
     Reload(commands::reload::Options),
     /// End your shared servers, in any folder

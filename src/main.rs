@@ -86,6 +86,7 @@ async fn dispatch(app: &App, command: Command) -> anyhow::Result<Exit> {
         Command::Stop(options) => app.interruptible(commands::stop::run(app, options)).await,
         Command::BackgroundHost(options) => commands::background::run(app, options).await,
         Command::Serve(options) => commands::serve::run(app, options).await,
+        Command::Token(options) => app.interruptible(commands::token::run(app, options)).await,
         Command::Import(options) => app.interruptible(commands::import::run(app, options)).await,
         Command::Add(options) => app.interruptible(commands::add::run(app, options)).await,
         Command::Trust(options) => app.interruptible(commands::trust::run(app, options)).await,

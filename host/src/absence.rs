@@ -13,7 +13,11 @@ const MAX_COMPARED: usize = 128;
 const MAX_DISABLED: usize = 5;
 
 pub(crate) fn of_tool(rows: &Rows, name: &str) -> RequestError {
-    let tools = rows.services.registry.tools();
+    of_tool_among(rows, name, &rows.services.registry.tools())
+}
+
+/// Suggests only one of `tools`.
+pub(crate) fn of_tool_among(rows: &Rows, name: &str, tools: &[Entry]) -> RequestError {
     let table = rows.table.lock();
     let mut owners: Vec<_> = table.slots.iter().filter(|slot| slot.could_own(name)).collect();
     if owners.iter().any(|slot| slot.instance.is_some()) {
@@ -28,7 +32,9 @@ pub(crate) fn of_tool(rows: &Rows, name: &str) -> RequestError {
     let mut disabled: Vec<_> = disabled.map(|slot| safe_line(slot.row.id())).collect();
     disabled.sort_by_key(|id| !asked.contains(id));
     disabled.truncate(MAX_DISABLED);
-    RequestError::UnknownTool { name: safe_line(&asked), suggestion: nearest(&asked, &tools).map(safe_line), disabled }
+    drop(table);
+    let suggestion = nearest_tool(&asked, tools).map(|tool| safe_line(tool.name()));
+    RequestError::UnknownTool { name: safe_line(&asked), suggestion, disabled }
 }
 
 pub(crate) fn of_row(rows: &Rows, name: &str) -> RequestError {
@@ -52,10 +58,12 @@ fn why_not_ready(rows: &Rows, slot: &Slot) -> Option<RequestError> {
     }
 }
 
-fn nearest<'a>(asked: &str, tools: &'a [Entry]) -> Option<&'a str> {
+/// The tool that was most likely meant by a name that none has. It compares with each, so it takes long for many.
+pub fn nearest_tool<'a>(asked: &str, tools: impl IntoIterator<Item = &'a Entry>) -> Option<&'a Entry> {
+    let asked = &asked[..asked.floor_char_boundary(MAX_COMPARED)];
     // A plugin may have replaced characters of a name, and added to its end.
     let plain = asked.replace(|character: char| !character.is_ascii_alphanumeric() && character != '-', "_");
     let is_respelled = |name: &str| plain != asked && name.starts_with(&plain);
-    let distance = |name: &&str| (!name.ends_with(asked), !is_respelled(name), strsim::levenshtein(asked, name));
-    tools.iter().map(Entry::name).min_by_key(distance)
+    let distance = |name: &str| (!name.ends_with(asked), !is_respelled(name), strsim::levenshtein(asked, name));
+    tools.into_iter().min_by_key(|tool| distance(tool.name()))
 }

@@ -172,7 +172,16 @@ impl Host {
 
     /// Has each running row publish its current entries of this kind, and waits for that.
     pub async fn refresh_entries(&self, kind: &str) {
-        let instances = self.rows().instances(|_| true);
+        self.refresh_chosen_entries(kind, |_| true).await;
+    }
+
+    /// Like [`refresh_entries`](Self::refresh_entries), for the row with this label or id.
+    pub async fn refresh_entries_of(&self, row: &str, kind: &str) {
+        self.refresh_chosen_entries(kind, |slot| slot.row.answers_to(row)).await;
+    }
+
+    async fn refresh_chosen_entries(&self, kind: &str, is_chosen: impl Fn(&Slot) -> bool) {
+        let instances = self.rows().instances(is_chosen);
         let services = instances.iter().filter_map(|instance| instance.offered_service());
         join_all(services.map(|service| service.refresh(kind.into()))).await;
     }
@@ -198,6 +207,12 @@ impl Host {
         found
             .map(|(generation, index)| generation.tools[index].clone())
             .ok_or_else(|| absence::of_tool(self.rows(), name))
+    }
+
+    /// The error for a tool that is not there, without a suggestion. A program that offers only some of the tools picks
+    /// its own with [`nearest_tool`](crate::nearest_tool).
+    pub fn missing_tool(&self, name: &str) -> RequestError {
+        absence::of_tool_among(self.rows(), name, &[])
     }
 
     /// Tells of each later change to [`tools`](Self::tools). A list that is published again unchanged is no change.

@@ -47,6 +47,7 @@ pub use cordis_pins::Pins;
 pub use cordis_secrets::text;
 pub use host_abi::{Attachment, Block, Failure, Image, Progress, ReportedError, Text};
 
+pub use crate::absence::nearest_tool;
 pub use crate::arguments::{Arguments, ArgumentsError};
 pub use crate::attachments::{AttachmentError, AttachmentStore};
 pub use crate::builder::{Builder, Dump};

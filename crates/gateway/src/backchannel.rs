@@ -63,6 +63,12 @@ impl Backchannel {
             return Ok(r#"{"roots":[]}"#.into());
         }
         let servers = self.servers.upgrade().ok_or_else(|| refused("the gateway has ended"))?;
+        // A server asks for its roots before its lists can show whether the view keeps it.
+        let is_outside_requests = self.questions.is_none() && self.request.lock().is_none();
+        if is_outside_requests && method != method::LIST_ROOTS && !self.client.view.await_row(&servers.host, row).await
+        {
+            return Err(refused("the client's view leaves this server out"));
+        }
         let (server_revision, is_named) =
             (servers.revision_of(row), self.client.needs_forms_named && servers.are_several());
         drop(servers);
@@ -160,6 +166,10 @@ impl Peer for Backchannel {
     fn notify(&self, row: &str, method: &str, params: &str) {
         let request = self.request.lock().clone();
         if !self.passes_on(method, params, request.as_ref()) {
+            return;
+        }
+        let is_kept = || self.servers.upgrade().is_some_and(|servers| self.client.view.keeps_row(&servers.host, row));
+        if request.is_none() && self.client.view.guard.narrows() && !is_kept() {
             return;
         }
         let mut params = self.with_shown_task(row, params.into());

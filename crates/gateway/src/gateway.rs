@@ -4,6 +4,7 @@ use cordis_host::{Host, Observer, RowError};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
+use crate::guard::{Guard, Token};
 use crate::notices;
 use crate::state::{Options, State};
 use crate::view::View;
@@ -37,17 +38,34 @@ impl Gateway {
         &self.state.host
     }
 
-    /// The view of the row with this label or id, or without a name that of all rows.
-    pub(crate) fn view(&self, name: Option<&str>) -> Result<Arc<View>, RowError> {
+    /// The view of the row with this label or id, or without a name that of all rows, as this named token has it.
+    pub(crate) fn view(&self, name: Option<&str>, token: Option<Arc<Token>>) -> Result<Arc<View>, RowError> {
         if let Some(name) = name.filter(|name| self.state.servers.get(name).is_none()) {
             self.state.host.row(name)?;
         }
-        let name = name.map(String::from);
         let mut views = self.state.views.lock();
-        Ok(Arc::clone(views.entry(name).or_insert_with_key(|name| {
-            let view = Arc::new(View::new(name.clone()));
-            self.tasks.lock().spawn(notices::announce_changes(Arc::clone(&self.state), Arc::clone(&view)));
-            view
-        })))
+        let of_name = views.entry(name.map(String::from)).or_default();
+        let digest = token.as_ref().map(|token| token.digest);
+        if let Some(view) = of_name.by_token.get(&digest).filter(|view| !view.is_revoked()) {
+            return Ok(Arc::clone(view));
+        }
+        let guard = Guard::new(self.state.options.filter.clone(), token, name.is_none());
+        let view = Arc::new(View::new(name.map(String::from), guard, Arc::clone(&of_name.start)));
+        of_name.by_token.insert(digest, Arc::clone(&view));
+        let mut tasks = self.tasks.lock();
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(look_after(Arc::clone(&self.state), Arc::clone(&view)));
+        Ok(view)
+    }
+}
+
+/// Announces a view's changes for as long as its token lasts, and then forgets the view.
+async fn look_after(state: Arc<State>, view: Arc<View>) {
+    let announce = async {
+        tokio::join!(notices::announce_changes(&state, &view), view.warn_of_unmatched_globs(&state.host));
+    };
+    view.until_revoked(announce).await;
+    if let Some(of_name) = state.views.lock().get_mut(&view.name) {
+        of_name.by_token.retain(|_, view| !view.is_revoked());
     }
 }

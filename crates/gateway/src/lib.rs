@@ -2,7 +2,7 @@
 //!
 //! A message comes in by a transport (`stream` or `http`), belongs to a `client`, and becomes an `exchange`. The `router`
 //! picks one of the `methods`, which answers it or has `forward` send it to a row. What the row says meanwhile goes
-//! back by the `backchannel`.
+//! back by the `backchannel`. Each client has a `view`, which holds only what its `guard` keeps.
 
 mod backchannel;
 mod budget;
@@ -11,6 +11,7 @@ mod client;
 mod exchange;
 mod forward;
 mod gateway;
+mod guard;
 #[cfg(feature = "http")]
 pub mod http;
 mod in_flight;
@@ -29,6 +30,8 @@ mod state;
 mod stream;
 mod subscriber;
 mod task_ids;
+#[cfg(feature = "http")]
+mod tokens;
 mod upstream;
 mod uris;
 mod view;
@@ -36,6 +39,7 @@ mod view;
 pub use mcp_wire::RpcError;
 
 pub use crate::gateway::Gateway;
+pub use crate::guard::{Filter, Glob, GlobError};
 pub use crate::profile::shared_client;
 pub use crate::random::random_token;
 pub use crate::state::Options;

@@ -13,6 +13,7 @@ use crate::exchange::Exchange;
 use crate::gateway::Gateway;
 use crate::profile::invalid_params;
 use crate::router;
+use crate::view::View;
 
 impl Gateway {
     /// Answers any request as the view of all servers would for a client of revision 2025-11-25. `params` and the result
@@ -21,12 +22,15 @@ impl Gateway {
         let mut written = Vec::new();
         encode::request(&mut written, 0, method, &[params]);
         let request = Message::parse(written).map_err(|error| invalid_params(error.to_string()))?;
-        let view = self.view(None).expect("the view of all rows always exists");
-        let client = Arc::new(Client::new(view, Standing::Transient, Revision::LATEST_LEGACY));
+        let client = Arc::new(Client::new(self.view_of_all(), Standing::Transient, Revision::LATEST_LEGACY));
         let channel: Arc<dyn Channel> = Arc::new(NoChannel);
         let mut exchange = Exchange::new(&self.state, &client, &channel, &request, None)?;
         exchange.local_listener = Some(listener);
         Ok(router::answer(&exchange).await?.to_string())
+    }
+
+    fn view_of_all(&self) -> Arc<View> {
+        self.view(None, None).expect("the view of all rows always exists")
     }
 
     async fn value(&self, method: &str, params: Value) -> Result<Value, RpcError> {
@@ -68,6 +72,6 @@ impl Gateway {
 
     /// Each running server's instructions under its name, and the rows that are down. Empty if there is nothing to say.
     pub fn instructions(&self) -> String {
-        self.state.servers.instructions()
+        self.view_of_all().instructions(&self.state.servers)
     }
 }

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Weak};
 
-use cordis_host::Observer;
+use cordis_host::{Entry, Host, Observer};
 use mcp_wire::json;
-use mcp_wire::protocol::method;
+use mcp_wire::protocol::{kind, method};
 
 use crate::servers::{Server, ServerMap};
 use crate::state::State;
@@ -15,6 +15,13 @@ use crate::view::View;
 impl Observer for State {
     fn notice(&self, row: &str, method: &str, params: &str) {
         for view in self.views_of(row) {
+            if method == method::PROMPTS_CHANGED && view.guard.narrows() {
+                fetch_new_prompts(self, &view, row);
+                continue;
+            }
+            if !view.keeps_row(&self.host, row) {
+                continue;
+            }
             for subscriber in view.subscribers() {
                 match method {
                     method::PROMPTS_CHANGED | method::RESOURCES_CHANGED => subscriber.announce(method),
@@ -28,12 +35,20 @@ impl Observer for State {
     }
 }
 
+/// Has a narrowed view look at a row's new prompts. [`announce_changes`] then tells whether those that it keeps differ.
+fn fetch_new_prompts(state: &State, view: &View, row: &str) {
+    if view.guard.may_keep_row(row) && !view.subscribers().is_empty() {
+        let (host, row) = (state.host.clone(), row.to_owned());
+        state.upstream.runtime.spawn(async move { host.refresh_entries_of(&row, kind::PROMPT).await });
+    }
+}
+
 fn tell_of_update(state: &State, subscriber: &Subscriber, view: &View, row: &str, params: &str) {
     let Some(uri) = json::get(params, &["uri"]).and_then(json::unquote) else { return };
     let Some(mut shown) = subscriber.uri_of_update(row, &uri) else { return };
     // The update may be of a resource below the subscribed one, which the client will read next.
     if view.is_merged() && !subscriber.is_subscribed(&(row.into(), uri.to_string())) && shown == uri {
-        shown = state.uris.show(row, &uri, &state.offers()).into();
+        shown = view.uris.show(row, &uri, &view.offers(&state.servers)).into();
     }
     subscriber.tell(method::RESOURCE_UPDATED, &json::set(params, &["uri"], &json::quote(&shown)));
 }
@@ -45,12 +60,13 @@ fn tell_of_task(subscriber: &Subscriber, view: &View, row: &str, params: &str) {
     }
 }
 
-/// Announces each change to a view's tools, and to the servers behind it, from its first list on.
-pub async fn announce_changes(state: Arc<State>, view: Arc<View>) {
+/// Announces each change to what a view keeps, from its first list on.
+pub async fn announce_changes(state: &State, view: &View) {
     let host = &state.host;
     let (mut tool_changes, mut entry_changes) = (host.subscribe(), host.subscribe_to_entries());
     let mut tools = Arc::clone(view.started(host).await);
-    let mut servers = state.servers.all();
+    let mut servers = view.servers(&state.servers);
+    let mut prompts = kept_prompts(host, view, &servers);
     let announces_tools = !(view.is_merged() && state.options.is_on_demand);
     loop {
         tokio::select! {
@@ -60,16 +76,27 @@ pub async fn announce_changes(state: Arc<State>, view: Arc<View>) {
                     view.announce(method::TOOLS_CHANGED);
                 }
             }
-            true = entry_changes.changed() => {
-                let before = std::mem::replace(&mut servers, state.servers.all());
-                let changed = added(&before, &servers).chain(added(&servers, &before));
-                for server in changed.filter(|server| view.shows(host, &server.row)) {
-                    announce_lists_of(server, &view);
-                }
-            }
+            true = entry_changes.changed() => {}
             else => return,
         }
+        // In a narrowed view, a row's tools also decide whether its server is there.
+        let before = std::mem::replace(&mut servers, view.servers(&state.servers));
+        for server in added(&before, &servers).chain(added(&servers, &before)) {
+            announce_lists_of(server, view);
+        }
+        let before = std::mem::replace(&mut prompts, kept_prompts(host, view, &servers));
+        if before != prompts {
+            view.announce(method::PROMPTS_CHANGED);
+        }
     }
+}
+
+/// Empty unless the view is narrowed. Any other passes on its servers' own announcements.
+fn kept_prompts(host: &Host, view: &View, servers: &ServerMap) -> Vec<Entry> {
+    if !view.guard.narrows() {
+        return Vec::new();
+    }
+    servers.keys().flat_map(|row| view.prompts_of(host, row)).collect()
 }
 
 fn announce_lists_of(server: &Server, view: &View) {

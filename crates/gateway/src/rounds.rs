@@ -18,6 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::backchannel::{Backchannel, OpenRequest, Question};
 use crate::profile::invalid_params;
 use crate::random::random_token;
+use crate::view::View;
 
 /// How long a parked request waits for its client.
 const PARKING_TIMEOUT: Duration = Duration::from_secs(600);
@@ -30,6 +31,13 @@ pub struct Running {
     pub outcome: BoxFuture<'static, Result<Output, RequestError>>,
     pub questions: mpsc::Receiver<Question>,
     pub backchannel: Arc<Backchannel>,
+}
+
+impl Running {
+    /// Each token has views of its own, so no other token can go on with the request.
+    fn is_continued_by(&self, view: &Arc<View>, subject: &str) -> bool {
+        Arc::ptr_eq(&self.backchannel.client.view, view) && self.subject == subject
+    }
 }
 
 /// How one of the client's requests ends.
@@ -96,8 +104,9 @@ impl Rounds {
             task.map(|ended| ended.unwrap_or_else(|error| Err(RequestError::Failed(error.to_string())))).boxed();
         *running.backchannel.request.lock() = None;
         let (parked, key) = (Arc::downgrade(&self.0), state.clone());
+        let view = Arc::clone(&running.backchannel.client.view);
         let expiry = tokio::spawn(async move {
-            tokio::time::sleep(PARKING_TIMEOUT).await;
+            view.until_revoked(tokio::time::sleep(PARKING_TIMEOUT)).await;
             if let Some(parked) = parked.upgrade() {
                 parked.lock().remove(&key);
             }
@@ -110,12 +119,13 @@ impl Rounds {
     pub async fn resume(
         &self,
         state: &str,
+        view: &Arc<View>,
         subject: &str,
         params: &str,
         request: OpenRequest,
     ) -> Result<Round, RpcError> {
         let (parked, answer) = match self.0.lock().entry(state.into()) {
-            Entry::Occupied(parked) if parked.get().running.subject == subject => {
+            Entry::Occupied(parked) if parked.get().running.is_continued_by(view, subject) => {
                 let question = &parked.get().question;
                 let Some(answer) = json::get(params, &["inputResponses", key_of(question)]) else {
                     return Ok(ask(question, state));

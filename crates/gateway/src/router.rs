@@ -7,8 +7,7 @@ use mcp_wire::{Message, RpcError, json};
 
 use crate::client::{Client, Standing};
 use crate::exchange::{Exchange, Outcome};
-use crate::forward;
-use crate::methods::{handshake, listen, lists, logging, on_demand, prompts, resources, tasks, tools};
+use crate::methods::{handshake, listen, lists, logging, on_demand, prompts, relay, resources, tasks, tools};
 use crate::state::State;
 
 pub async fn answer(exchange: &Exchange<'_>) -> Outcome {
@@ -50,9 +49,7 @@ fn answer_other<'a>(exchange: &'a Exchange<'_>) -> BoxFuture<'a, Outcome> {
             }
 
             // One server takes all other methods as they are, also those that we do not know.
-            _ if let Some(row) = exchange.view().row(&exchange.state.host) => {
-                forward::to_row(exchange, &row, exchange.params()).await
-            }
+            _ if let Some(row) = exchange.view().row(&exchange.state.host) => relay::request(exchange, &row).await,
             method::GET_PROMPT => prompts::get(exchange).await,
             method::COMPLETE => prompts::complete(exchange).await,
             method::READ_RESOURCE => resources::read(exchange).await,
@@ -75,9 +72,19 @@ pub async fn take_notification(state: &State, client: &Client, notification: &Me
         (method::ROOTS_CHANGED | method::TASK_STATUS, _) if client.standing != Standing::Only => {
             return;
         }
-        (_, Some(row)) => vec![row],
+        (method, Some(row)) if is_known_notification(method) || relay::passes_unknown(client, method) => vec![row],
         (method::ROOTS_CHANGED, None) => state.servers.all().keys().cloned().collect(),
-        (_, None) => return,
+        _ => return,
     };
-    join_all(rows.iter().map(|row| state.host.notify(row, &method, notification.body()))).await;
+    let pass_on = async |row: &String| {
+        // A server gets its roots before its lists show whether the view keeps it, so it must hear of a change too.
+        if method == method::ROOTS_CHANGED || client.view.await_row(&state.host, row).await {
+            state.host.notify(row, &method, notification.body()).await;
+        }
+    };
+    join_all(rows.iter().map(pass_on)).await;
+}
+
+fn is_known_notification(method: &str) -> bool {
+    [method::ROOTS_CHANGED, method::TASK_STATUS].contains(&method)
 }

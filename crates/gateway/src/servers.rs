@@ -97,17 +97,19 @@ impl Servers {
         self.host.status().iter().filter(|row| row.state != RowState::Disabled).count() > 1
     }
 
-    /// Each server's instructions under its name, and then the rows that are down. Empty if there is nothing to say.
-    pub fn instructions(&self) -> String {
+    /// The instructions of `shown` under their names, and then the rows that are down and `may_be_named`. Empty if there
+    /// is nothing to say.
+    pub fn instructions(&self, shown: &ServerMap, may_be_named: impl Fn(&str) -> bool) -> String {
         let section = |server: &Arc<Server>| Some(format!("## {}\n\n{}", server.row, server.instructions()?));
         let servers = self.all();
-        let mut sections: Vec<_> = servers.values().filter_map(section).collect();
+        let mut sections: Vec<_> = shown.values().filter_map(section).collect();
         let mut down = Vec::new();
         for row in self.host.status() {
             let name = row.label.unwrap_or(row.id);
             match row.state {
                 RowState::Ready | RowState::Sleeping | RowState::Disabled | RowState::Idle => {}
                 RowState::Starting if servers.contains_key(&name) => {}
+                _ if !may_be_named(&name) => {}
                 state => down.push(format!("{name} ({state})")),
             }
         }

@@ -4,21 +4,20 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use cordis_host::{Host, RowState};
+use cordis_host::Host;
 use mcp_wire::LogLevel;
-use mcp_wire::protocol::kind;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use crate::budget::Budget;
+use crate::guard::{Filter, TaskOwners};
 use crate::rounds::Rounds;
 use crate::search::Search;
 use crate::servers::Servers;
 use crate::subscriber::Subscriber;
 use crate::upstream::Upstream;
-use crate::uris::{Offers, Presence, Uris};
-use crate::view::View;
+use crate::view::{Start, View};
 
 /// How a gateway behaves.
 #[derive(Debug, Clone, Default)]
@@ -29,6 +28,16 @@ pub struct Options {
     pub is_stateless: bool,
     /// Names this gateway in its `serverInfo`, so that a row can tell that it has reached its own gateway.
     pub instance: Option<String>,
+    /// Narrows every view. Its globs match the names that the view lists.
+    pub filter: Filter,
+}
+
+/// The views of one row, or those of all rows.
+#[derive(Default)]
+pub struct Views {
+    pub start: Arc<Start>,
+    /// By the digest of the named token that each is for.
+    pub by_token: HashMap<Option<[u8; 32]>, Arc<View>>,
 }
 
 pub struct State {
@@ -39,13 +48,13 @@ pub struct State {
     pub budget: Arc<Budget>,
     pub servers: Arc<Servers>,
     pub upstream: Arc<Upstream>,
-    pub uris: Uris,
+    pub task_owners: TaskOwners,
     /// Whether the rows have been asked for their resources and templates.
     pub has_fetched_resources: AtomicBool,
     pub rounds: Rounds,
     pub search: Search,
     /// By their names.
-    pub views: Mutex<HashMap<Option<String>, Arc<View>>>,
+    pub views: Mutex<HashMap<Option<String>, Views>>,
     /// Ends the subscriptions, which would otherwise hold up a stop.
     pub stopping: CancellationToken,
 }
@@ -61,7 +70,7 @@ impl State {
             budget: Arc::new(Budget::new()),
             servers: Arc::new(Servers::new(host.clone())),
             upstream: Arc::new(Upstream::new(host.clone())),
-            uris: Uris::default(),
+            task_owners: TaskOwners::default(),
             has_fetched_resources: AtomicBool::new(false),
             rounds: Rounds::default(),
             search: Search::default(),
@@ -72,23 +81,14 @@ impl State {
         }
     }
 
-    pub fn offers(&self) -> Offers<'_> {
-        let presence = |row: &str| match self.servers.get(row) {
-            Some(_) => Presence::Running,
-            None if self.host.row(row).is_ok_and(|row| row.state != RowState::Disabled) => Presence::Down,
-            None => Presence::Removed,
-        };
-        let [resources, templates] = [kind::RESOURCE, kind::TEMPLATE].map(|kind| self.host.entries(kind));
-        Offers { resources, templates, presence: Box::new(presence) }
-    }
-
     pub fn subscribers_of(&self, row: &str) -> Vec<Arc<Subscriber>> {
         self.views_of(row).iter().flat_map(|view| view.subscribers()).collect()
     }
 
+    /// The views that this row is in, whether their guards keep it or not.
     pub fn views_of(&self, row: &str) -> Vec<Arc<View>> {
-        let views: Vec<_> = self.views.lock().values().cloned().collect();
-        views.into_iter().filter(|view| view.shows(&self.host, row)).collect()
+        let views: Vec<_> = self.views.lock().values().flat_map(|views| views.by_token.values()).cloned().collect();
+        views.into_iter().filter(|view| view.covers(&self.host, row)).collect()
     }
 
     /// The most detailed level that any client of this row has set. Beside a client that has set none it is `info` or

@@ -75,7 +75,7 @@ impl Gateway {
         options: StreamOptions,
     ) -> Result<(), RowError> {
         let standing = if options.is_only_client { Standing::Only } else { Standing::Connected };
-        let mut client = Client::new(self.view(options.row.as_deref())?, standing, Revision::LATEST_LEGACY);
+        let mut client = Client::new(self.view(options.row.as_deref(), None)?, standing, Revision::LATEST_LEGACY);
         client.needs_forms_named &= options.extension.is_none();
         let outbox = Arc::new(Outbox::default());
         client.set_own_channel(Arc::clone(&outbox) as _);

@@ -17,7 +17,7 @@ pub type RowUri = (String, String);
 
 pub struct Upstream {
     host: Host,
-    runtime: Handle,
+    pub runtime: Handle,
     subscriptions: Mutex<HashMap<RowUri, Weak<Subscription>>>,
     /// By row, the level that it was last given.
     log_levels: Mutex<HashMap<String, LogLevel>>,

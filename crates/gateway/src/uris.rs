@@ -32,6 +32,8 @@ pub struct Offers<'a> {
     pub resources: Snapshot,
     pub templates: Snapshot,
     pub presence: Box<dyn Fn(&str) -> Presence + Send + 'a>,
+    /// Whether the view keeps a row. The entries of any other count for nothing.
+    pub is_kept: Box<dyn Fn(&str) -> bool + Send + 'a>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,12 +47,14 @@ pub enum Presence {
 impl Offers<'_> {
     /// The rows that list this URI or this template, or else those that have a template for it.
     fn rows_with(&self, uri: &str) -> BTreeSet<&str> {
-        let listers: BTreeSet<_> =
-            self.resources.find_all(uri).iter().chain(self.templates.find_all(uri)).map(Entry::row).collect();
+        let is_kept = |row: &&str| (self.is_kept)(row);
+        let listed = self.resources.find_all(uri).iter().chain(self.templates.find_all(uri));
+        let listers: BTreeSet<_> = listed.map(Entry::row).filter(is_kept).collect();
         if !listers.is_empty() {
             return listers;
         }
-        self.templates.iter().filter(|template| uri_template::matches(template.name(), uri)).map(Entry::row).collect()
+        let fitting = self.templates.iter().filter(|template| uri_template::matches(template.name(), uri));
+        fitting.map(Entry::row).filter(is_kept).collect()
     }
 
     /// Whether a URI that was made from this row's template could also fit a template of another row.
@@ -59,7 +63,7 @@ impl Offers<'_> {
         let overlaps = |other: &str| {
             uri_template::matches(other, &own_example) || uri_template::matches(template, &example(other))
         };
-        self.templates.iter().any(|other| other.row() != row && overlaps(other.name()))
+        self.templates.iter().any(|other| other.row() != row && overlaps(other.name()) && (self.is_kept)(other.row()))
     }
 }
 
@@ -188,7 +192,7 @@ mod tests {
             named in prop::collection::vec(("[abc]", "(ui://|x:|cordis://row/[abc]/|ui://cordis-row/a/)(x:)?[12]"), 1..20),
         ) {
             let uris = Uris::default();
-            let offers = Offers { resources: Snapshot::default(), templates: Snapshot::default(), presence: Box::new(|_| Presence::Running) };
+            let offers = Offers { resources: Snapshot::default(), templates: Snapshot::default(), presence: Box::new(|_| Presence::Running), is_kept: Box::new(|_| true) };
             let shown: Vec<_> = named.iter().map(|(row, uri)| uris.show(row, uri, &offers)).collect();
             for ((row, uri), shown) in named.iter().zip(shown) {
                 prop_assert_eq!(uris.look_up(&shown, &offers, true), Lookup::Found(row.clone(), uri.clone()));

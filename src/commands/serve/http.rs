@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::Args;
 use cordis_mcp::gateway::Gateway;
-use cordis_mcp::gateway::http::{Admission, bind};
+use cordis_mcp::gateway::http::{Admission, TokenStore, bind};
 use tokio::net::TcpListener;
 
 use super::token;
@@ -20,7 +20,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 #[group(skip)]
 pub struct Options {
     /// Serve /mcp and /mcp/NAME at HOST:PORT, or at PORT on loopback, instead of standard input and output. Clients need the bearer
-    /// token in CORDIS_MCP_TOKEN, or else in the file that the log names
+    /// token in CORDIS_MCP_TOKEN, or else in the file that the log names, or one from `token add`
     #[arg(long = "http", value_name = "ADDR")]
     address: Option<String>,
     /// Accept this name in the Host header, besides localhost and IP addresses; may be repeated
@@ -48,7 +48,12 @@ impl Port {
     pub async fn open(app: &App, options: Options) -> anyhow::Result<Option<Self>> {
         let Some(address) = options.address else { return Ok(None) };
         let hosts = [options.allow_host, vec![address.clone()]].concat();
-        let admission = Admission { token: token::find(&app.environment)?, hosts, origins: options.allow_origin };
+        let admission = Admission {
+            token: token::find(&app.environment)?,
+            named_tokens: TokenStore::of(&app.environment),
+            hosts,
+            origins: options.allow_origin,
+        };
         let listener = bind(&address).await.with_context(|| format!("cannot listen on {address}"))?;
         Ok(Some(Self { listener, admission, session_idle: Duration::from_secs(options.session_idle.into()) }))
     }

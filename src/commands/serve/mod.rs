@@ -14,6 +14,7 @@ use cordis_mcp::{Catalogs, Focus, RowError, RowState};
 use mcp_wire::protocol::GATEWAYS_VARIABLE;
 
 use self::lineage::Lineage;
+use super::filter::FilterOptions;
 use crate::app::App;
 use crate::control;
 use crate::exit::Exit;
@@ -21,6 +22,7 @@ use crate::paths::CONFIG_FILE_NAME;
 use crate::sources::Trust;
 
 #[derive(Args)]
+#[command(after_help = "Example: cordis-mcp serve --only 'github__*' --read-only")]
 pub struct Options {
     /// Offer only this server, as it is: a serverName or a row's id. Over HTTP, each server is at /mcp/NAME
     #[arg(conflicts_with_all = ["on_demand", "address"])]
@@ -28,6 +30,8 @@ pub struct Options {
     /// List only two tools, to search the others and to call them
     #[arg(long)]
     on_demand: bool,
+    #[command(flatten)]
+    filter: FilterOptions,
     #[command(flatten)]
     http: http::Options,
 }
@@ -39,6 +43,7 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
         is_on_demand: options.on_demand,
         is_stateless: options.http.stateless,
         instance: Some(lineage.own_name),
+        filter: options.filter.into(),
     };
     // Whoever finds the port open may use `--attach` next, so the control socket opens first. And no server is started
     // before the port is ours.

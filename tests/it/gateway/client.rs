@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use super::http::{Port, Response};
+use super::served::TOKEN;
 use crate::support::until;
 
 pub const MODERN: &str = "2026-07-28";
@@ -77,11 +78,18 @@ pub struct Profile {
     pub revision: &'static str,
     /// Where it sends its requests over HTTP.
     pub path: String,
+    /// Its `Authorization` header over HTTP.
+    pub authorization: String,
 }
 
 impl Default for Profile {
     fn default() -> Self {
-        Self { capabilities: json!({}), revision: "2025-11-25", path: "/mcp".into() }
+        Self {
+            capabilities: json!({}),
+            revision: "2025-11-25",
+            path: "/mcp".into(),
+            authorization: format!("Bearer {TOKEN}"),
+        }
     }
 }
 
@@ -121,9 +129,14 @@ impl Client {
     pub fn on_http_as(port: Port, era: Era, profile: Profile) -> Self {
         let mut client = Self::new(Link::Http(port, HashMap::new()), era, profile);
         if era == Era::Legacy {
-            let Profile { capabilities, revision, path } = &client.profile;
+            let Profile { capabilities, revision, path, authorization } = &client.profile;
             let body = initialize(revision, capabilities).to_string();
-            let response = Response::read(port.begin(&format!("POST {path}"), &[], body.as_bytes())).unwrap();
+            let response = Response::read(port.begin(
+                &format!("POST {path}"),
+                &[("Authorization", authorization)],
+                body.as_bytes(),
+            ))
+            .unwrap();
             client.session = response.header("mcp-session-id").unwrap_or_default().into();
             client.initialized = response.json();
             client.end_handshake();
@@ -168,10 +181,11 @@ impl Client {
         let method = message["method"].as_str().unwrap_or("");
         let name = message["params"][if method == "resources/read" { "uri" } else { "name" }].as_str().unwrap_or("");
         let revision = self.initialized["result"]["protocolVersion"].as_str().unwrap_or(self.profile.revision);
-        let headers = match self.era {
+        let mut headers = match self.era {
             Era::Legacy => vec![("MCP-Protocol-Version", revision), ("Mcp-Session-Id", &self.session)],
             Era::Modern => vec![("MCP-Protocol-Version", MODERN), ("Mcp-Method", method), ("Mcp-Name", name)],
         };
+        headers.push(("Authorization", &self.profile.authorization));
         let stream = port.begin(&format!("POST {}", self.profile.path), &headers, bytes);
         if message["id"].is_null() || method.is_empty() {
             return assert_eq!(Response::read(stream).unwrap().status, 202);
@@ -226,6 +240,12 @@ impl Client {
             .iter()
             .find(|(message, _)| message["id"] == *id && message["method"].is_null())
             .map(|(_, line)| line.clone())
+    }
+
+    /// All that it has been sent.
+    pub fn transcript(&self) -> String {
+        let inbox = self.inbox.0.lock().unwrap();
+        inbox.iter().fold(self.initialized.to_string(), |transcript, (_, line)| transcript + "\n" + line)
     }
 
     pub fn count_responses_to(&self, id: &Value) -> usize {
@@ -287,8 +307,10 @@ impl Client {
                 return id;
             }
             (Link::Http(port, _), Era::Legacy) => {
-                let response =
-                    port.request(&format!("GET {}", self.profile.path), &[("Mcp-Session-Id", &self.session)]);
+                let response = port.request(
+                    &format!("GET {}", self.profile.path),
+                    &[("Mcp-Session-Id", &self.session), ("Authorization", &self.profile.authorization)],
+                );
                 assert_eq!(response.status, 200);
                 self.inbox.fill_from(|| response.messages());
             }

@@ -12,12 +12,15 @@ mod isolation;
 mod lifetime;
 mod loops;
 mod merged;
+mod narrowed;
+mod nothing_hidden_leaks;
 mod on_demand;
 mod one_server;
 mod rust_client;
 mod sessions;
 mod subscriptions;
 mod tasks;
+mod tokens;
 
 pub mod client;
 pub mod driven;

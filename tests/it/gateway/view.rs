@@ -67,15 +67,21 @@ impl View {
         Self::open(scene, way, Some(name), Profile::default())
     }
 
-    pub fn open(scene: &Scene, Way { transport, era }: Way, name: Option<&str>, mut profile: Profile) -> Self {
+    pub fn open(scene: &Scene, way: Way, name: Option<&str>, profile: Profile) -> Self {
+        Self::open_with(scene, way, name, profile, &[])
+    }
+
+    /// With these options for `serve`.
+    pub fn open_with(scene: &Scene, way: Way, name: Option<&str>, mut profile: Profile, options: &[&str]) -> Self {
+        let Way { transport, era } = way;
         if transport == Transport::Stdio {
-            let mut served = Served::start(scene, transport, name.as_slice());
+            let mut served = Served::start(scene, transport, &[name.as_slice(), options].concat());
             return Self { client: Client::on_stdio_as(&mut served.child, era, profile), served };
         }
         if let Some(name) = name {
             profile.path = format!("/mcp/{name}");
         }
-        let served = Served::http(scene, &[]);
+        let served = Served::http(scene, options);
         Self { client: Client::on_http_as(served.port(), era, profile), served }
     }
 

@@ -13,7 +13,14 @@ use crate::rounds::input_required;
 /// The `requestState` with which a modern client asks for a request to be sent anew.
 pub const STATE_OF_NEW_ATTEMPT: &str = "cordis-mcp/new-attempt";
 
-pub fn for_client(exchange: &Exchange<'_>, row: &str, from: Revision, error: RequestError) -> Outcome {
+pub fn for_client(exchange: &Exchange<'_>, row: &str, from: Revision, mut error: RequestError) -> Outcome {
+    // The tool has gone since it was looked up, and the host would suggest one from beyond the view.
+    if let RequestError::UnknownTool { suggestion, disabled, .. } = &mut error
+        && exchange.view().guard.narrows()
+    {
+        *suggestion = None;
+        disabled.clear();
+    }
     // A model gets to read a failed call, so that it can go on. But it is the client that must act on these two errors.
     let is_for_the_client = |code| [RpcError::URL_ELICITATION_REQUIRED, RpcError::MISSING_CAPABILITY].contains(&code);
     let is_call = exchange.method == method::CALL_TOOL;

@@ -11,11 +11,12 @@ use tokio::time::timeout;
 
 use crate::exchange::Reply;
 use crate::state::State;
+use crate::view::View;
 
 /// The object with the URI at `path` as clients are to see it. `None` if that changes nothing.
-pub fn show_uri_at(state: &State, row: &str, object: &str, path: &[&str]) -> Option<String> {
+pub fn show_uri_at(state: &State, view: &View, row: &str, object: &str, path: &[&str]) -> Option<String> {
     let uri = json::unquote(json::get(object, path)?)?;
-    match state.uris.show(row, &uri, &state.offers()) {
+    match view.uris.show(row, &uri, &view.offers(&state.servers)) {
         Cow::Borrowed(_) => None,
         Cow::Owned(shown) => Some(json::set(object, path, &json::quote(&shown))),
     }
@@ -30,19 +31,19 @@ const MAX_NOTED: usize = 1000;
 const OFFERS_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The result of a call, a prompt or a task, with its links and embedded resources as clients are to see them.
-pub async fn show_uris_in(state: &State, row: &str, mut result: Reply) -> Reply {
+pub async fn show_uris_in(state: &State, view: &View, row: &str, mut result: Reply) -> Reply {
     // Whether a URI is another row's as well is known only from their lists.
     if !state.has_fetched_resources.load(Ordering::Relaxed) && state.servers.all().len() > 1 {
         let lists = [kind::RESOURCE, kind::TEMPLATE].map(|kind| state.host.refresh_entries(kind));
         let _ = timeout(OFFERS_TIMEOUT, join_all(lists)).await;
     }
     if let Some(structured) = json::get(&result, &["structuredContent"]) {
-        note_uris_in(state, row, structured);
+        note_uris_in(state, view, row, structured);
     }
     for path in APP_URIS {
-        result = result.edit(|json| show_uri_at(state, row, json, path));
+        result = result.edit(|json| show_uri_at(state, view, row, json, path));
     }
-    result.edit(|json| show_uris_in_blocks(state, row, json))
+    result.edit(|json| show_uris_in_blocks(state, view, row, json))
 }
 
 /// Whether a result has a member whose name ends in `uri` or `Uri`. Most have none, and are spared all of the above.
@@ -51,19 +52,20 @@ pub fn may_have_uris(result: &str) -> bool {
 }
 
 /// Structured content is the tool's own data, so its URIs are only noted and never changed.
-fn note_uris_in(state: &State, row: &str, structured: &str) {
-    let offers = state.offers();
+fn note_uris_in(state: &State, view: &View, row: &str, structured: &str) {
+    let offers = view.offers(&state.servers);
     for after_key in structured.split("\"uri\"").skip(1).take(MAX_NOTED) {
         let value = after_key.trim_start().strip_prefix(':').and_then(|rest| json::Cursor::new(rest).raw().ok());
         if let Some(uri) = value.and_then(json::unquote) {
-            state.uris.show(row, &uri, &offers);
+            view.uris.show(row, &uri, &offers);
         }
     }
 }
 
-fn show_uris_in_blocks(state: &State, row: &str, result: &str) -> Option<String> {
+fn show_uris_in_blocks(state: &State, view: &View, row: &str, result: &str) -> Option<String> {
     let block = |block: &str| {
-        show_uri_at(state, row, block, &["uri"]).or_else(|| show_uri_at(state, row, block, &["resource", "uri"]))
+        show_uri_at(state, view, row, block, &["uri"])
+            .or_else(|| show_uri_at(state, view, row, block, &["resource", "uri"]))
     };
     let message = |message: &str| Some(json::set(message, &["content"], &block(json::get(message, &["content"])?)?));
     let edit_list = |path: &[&str], edit: &dyn Fn(&str) -> Option<String>| {

@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 
 pub use self::links::{APP_URIS, show_uri_at};
 use crate::exchange::{Exchange, Outcome, Reply};
+use crate::profile::invalid_params;
 use crate::rounds::{Round, Running};
 use crate::task_ids;
 
@@ -23,26 +24,37 @@ pub async fn to_row(exchange: &Exchange<'_>, row: &str, params: &str) -> Outcome
     if exchange.profile.is_modern() && exchange.state.servers.get(row).is_none() {
         exchange.state.host.attempted(row).await;
     }
-    let params = without_qualified_task(exchange, row, params.into());
+    if !exchange.view().await_row(&exchange.state.host, row).await {
+        return Err(RpcError::method_not_found());
+    }
+    let params = with_own_task(exchange, row, params.into())?;
     send(exchange, row, None, Request::to_row(row, exchange.method.to_string(), params)).await
 }
 
 /// Calls a tool.
 pub async fn to_tool(exchange: &Exchange<'_>, tool: &Entry, mut call: Request) -> Outcome {
-    call.meta = call.meta.map(|meta| without_qualified_task(exchange, tool.row(), meta));
+    call.meta = call.meta.map(|meta| with_own_task(exchange, tool.row(), meta)).transpose()?;
     send(exchange, tool.row(), Some(tool), call).await
 }
 
-fn without_qualified_task(exchange: &Exchange<'_>, row: &str, params: String) -> String {
-    if !exchange.view().is_merged() {
-        return params;
+/// The params with the task that they belong to, if any, under the row's own id.
+fn with_own_task(exchange: &Exchange<'_>, row: &str, mut params: String) -> Result<String, RpcError> {
+    let view = exchange.view();
+    if view.is_merged() {
+        params = task_ids::unqualify(&params, task_ids::RELATED, row).unwrap_or(params);
     }
-    task_ids::unqualify(&params, task_ids::RELATED, row).unwrap_or(params)
+    // A server sends a task's questions in the response to any request that names the task.
+    let related = json::get(&params, task_ids::RELATED).and_then(json::unquote);
+    if related.is_some_and(|id| !exchange.state.task_owners.belongs_to(row, &id, view.guard.token().map(Arc::as_ref))) {
+        return Err(invalid_params("Task not found"));
+    }
+    Ok(params)
 }
 
 async fn send(exchange: &Exchange<'_>, row: &str, tool: Option<&Entry>, mut request: Request) -> Outcome {
     let state = exchange.state;
     request.context.client = exchange.profile.name.clone();
+    request.context.token = exchange.view().guard.token().map(|token| Arc::clone(&token.name));
     let outcome =
         if exchange.profile.is_modern() && needs_bridging(exchange) && !state.servers.revision_of(row).is_modern() {
             match Box::pin(send_to_legacy_server(exchange, row, request)).await? {
@@ -60,7 +72,7 @@ async fn send(exchange: &Exchange<'_>, row: &str, tool: Option<&Entry>, mut requ
     };
     let mut reply = result::for_client(exchange, row, from, tool, output);
     if exchange.view().is_merged() && links::may_have_uris(&reply) {
-        reply = Box::pin(links::show_uris_in(state, row, reply)).await;
+        reply = Box::pin(links::show_uris_in(state, exchange.view(), row, reply)).await;
     }
     let signature = exchange.signature(server.as_deref());
     Ok(reply.map(|json| translate::signed_result(&exchange.method, json, from, exchange.profile.revision, signature)))
@@ -90,7 +102,8 @@ async fn send_to_legacy_server(exchange: &Exchange<'_>, row: &str, request: Requ
     {
         let given = json::unquote(given).unwrap_or_default();
         if given != failure::STATE_OF_NEW_ATTEMPT {
-            return state.rounds.resume(&given, &subject(exchange), params, exchange.open_request()).await;
+            let view = &exchange.client.view;
+            return state.rounds.resume(&given, view, &subject(exchange), params, exchange.open_request()).await;
         }
         if !failure::has_accepted_all(params) {
             let why = format!("{row} needs the user to visit a page first, and the user has not agreed to");
@@ -114,9 +127,9 @@ async fn send_to_legacy_server(exchange: &Exchange<'_>, row: &str, request: Requ
         .await)
 }
 
-/// The view, the method and the name or URI of a request.
+/// The method and the name or URI of a request.
 fn subject(exchange: &Exchange<'_>) -> String {
     let named = exchange.request.field(Field::Name).or_else(|| json::get(exchange.params(), &["uri"]));
     let named = named.and_then(json::unquote).unwrap_or_default();
-    [exchange.view().name.as_deref().unwrap_or_default(), &exchange.method, &named].join("\n")
+    [exchange.method.as_ref(), &named].join("\n")
 }

@@ -1,5 +1,7 @@
 //! Makes a server's result fit the client that asked. Most results pass through untouched.
 
+use std::sync::Arc;
+
 use cordis_host::{Entry, Output, Route};
 use mcp_wire::protocol::{RESULT_FORMAT, method};
 use mcp_wire::repair::{self, Kind};
@@ -34,12 +36,27 @@ pub fn for_client(exchange: &Exchange<'_>, row: &str, from: Revision, tool: Opti
         for earlier in exchange.state.subscribers_of(row) {
             earlier.remove_task(row, &id);
         }
+        note_owner(exchange, row, &id);
         exchange.client.subscriber().add_task(row, id);
+    }
+    if is_modern_task(from, &reply)
+        && !method.starts_with("tasks/")
+        && let Some(id) = task_ids::at(&reply, task_ids::OWN)
+    {
+        note_owner(exchange, row, &id);
     }
     if exchange.view().is_merged() {
         reply = with_merged_names(exchange, row, from, reply);
     }
     reply
+}
+
+fn is_modern_task(from: Revision, result: &str) -> bool {
+    from.is_modern() && json::contains(result, "taskId") && json::get(result, &["resultType"]) == Some("\"task\"")
+}
+
+fn note_owner(exchange: &Exchange<'_>, row: &str, task: &str) {
+    exchange.state.task_owners.note(row, task, exchange.view().guard.token().map(Arc::as_ref));
 }
 
 /// The output of another plugin than `mcp-client` is no MCP result, so the client gets what a model would read of it.
@@ -74,8 +91,7 @@ fn created_task(exchange: &Exchange<'_>, result: &str) -> Option<String> {
 /// Among several servers, task ids and forms must tell which one they belong to.
 fn with_merged_names(exchange: &Exchange<'_>, row: &str, from: Revision, mut reply: Reply) -> Reply {
     if json::contains(&reply, "taskId") {
-        let is_modern_task = from.is_modern() && json::get(&reply, &["resultType"]) == Some("\"task\"");
-        if is_modern_task || [method::GET_TASK, method::CANCEL_TASK].contains(&&*exchange.method) {
+        if is_modern_task(from, &reply) || [method::GET_TASK, method::CANCEL_TASK].contains(&&*exchange.method) {
             reply = reply.edit(|json| task_ids::qualify(json, task_ids::OWN, row));
         }
         if created_task(exchange, &reply).is_some() {

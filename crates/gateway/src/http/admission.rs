@@ -5,10 +5,14 @@ use std::net::IpAddr;
 use axum::http::{HeaderMap, StatusCode, header};
 use subtle::ConstantTimeEq;
 
+use crate::tokens::TokenStore;
+
 /// What a request must have to be let in.
 pub struct Admission {
-    /// The bearer token.
+    /// The gateway's own bearer token.
     pub token: String,
+    /// Where the named tokens are, which are accepted too.
+    pub named_tokens: Option<TokenStore>,
     /// The names that `Host` may have, besides `localhost` and IP addresses.
     pub hosts: Vec<String>,
     /// The values that `Origin` may have, besides those on loopback.
@@ -16,7 +20,8 @@ pub struct Admission {
 }
 
 impl Admission {
-    pub(super) fn check(&self, headers: &HeaderMap) -> Result<(), (StatusCode, &'static str)> {
+    /// Checks `Host` and `Origin`.
+    pub(super) fn check_source(&self, headers: &HeaderMap) -> Result<(), (StatusCode, &'static str)> {
         let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
         // A name that we do not know may be an attacker's, rebound to this address. An IP address cannot be.
         let is_own = |host: &str| {
@@ -39,16 +44,17 @@ impl Admission {
         if !text(header::ORIGIN).is_none_or(is_allowed) {
             return Err((StatusCode::FORBIDDEN, "this Origin is not allowed; see --allow-origin"));
         }
-        match text(header::AUTHORIZATION).and_then(|value| value.split_once(' ')) {
-            Some((scheme, token))
-                if scheme.eq_ignore_ascii_case("bearer")
-                    && bool::from(token.trim().as_bytes().ct_eq(self.token.as_bytes())) =>
-            {
-                Ok(())
-            }
-            _ => Err((StatusCode::UNAUTHORIZED, "send the gateway's token as `Authorization: Bearer TOKEN`")),
-        }
+        Ok(())
     }
+
+    pub(super) fn is_own_token(&self, token: &str) -> bool {
+        token.as_bytes().ct_eq(self.token.as_bytes()).into()
+    }
+}
+
+pub(super) fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 fn without_port(authority: &str) -> &str {

@@ -1,16 +1,18 @@
 //! `/mcp` and `/mcp/NAME`
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::future::join_all;
 use mcp_wire::protocol::method;
-use mcp_wire::{Kind, Message, Payload, Revision, headers};
+use mcp_wire::{Kind, Message, Payload, Revision, RpcError, headers};
 use tokio::sync::{Semaphore, oneshot};
 
-use super::admission::Admission;
+use super::admission::{Admission, bearer_token};
 use super::response::{self, Answer, Refusal, Work, within_budget};
 use super::sessions::{InUse, Sessions};
 use super::{body, events, mirrors};
@@ -19,16 +21,20 @@ use crate::channel::{Channel, NoChannel};
 use crate::client::{Client, Standing};
 use crate::exchange::Exchange;
 use crate::gateway::Gateway;
+use crate::guard::Token;
 use crate::intake::{self, Rejection};
 use crate::profile::{Metadata, unsupported_version};
 use crate::router;
+use crate::tokens::LiveTokens;
 use crate::view::View;
 
 const MAX_BATCH: usize = 100;
+const TOKEN_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Endpoint {
     pub gateway: Gateway,
     pub admission: Admission,
+    pub named_tokens: Option<LiveTokens>,
     /// `None` with `--stateless`.
     pub sessions: Option<Sessions>,
     pub waiting_uploads: Semaphore,
@@ -84,6 +90,9 @@ impl Endpoint {
         match (&head.method, self.sessions.as_ref().zip(session_id)) {
             (&Method::POST, _) => {
                 let (bytes, share) = body::read(body, &self.gateway.state.budget, &self.waiting_uploads).await?;
+                if view.is_revoked() {
+                    return Err(unauthorized());
+                }
                 self.post(view, head.headers, Payload::new(bytes), share).await
             }
             (&Method::GET, Some((sessions, _))) => Ok(self.open_stream(find_session(sessions, &view, &head.headers)?)),
@@ -96,12 +105,48 @@ impl Endpoint {
         }
     }
 
+    /// Lets a request in or refuses it. Returns its named token, or `None` for the gateway's own.
+    pub fn identify(&self, given: &HeaderMap) -> Result<Option<Arc<Token>>, Refusal> {
+        self.admission.check_source(given).map_err(|(status, why)| Refusal::new(status, why))?;
+        let value = bearer_token(given).ok_or_else(unauthorized)?;
+        if self.admission.is_own_token(value) {
+            return Ok(None);
+        }
+        let cannot_check =
+            |_| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "not run: tokens cannot be checked just now");
+        let token = self.named_tokens.as_ref().ok_or_else(unauthorized)?.find(value).map_err(cannot_check)?;
+        token.map(Some).ok_or_else(unauthorized)
+    }
+
     /// The token is checked first, so that a stranger does not learn which rows there are.
     fn admit(&self, given: &HeaderMap, path: &str) -> Result<Arc<View>, Refusal> {
-        self.admission.check(given).map_err(|(status, why)| Refusal::new(status, why))?;
+        let token = self.identify(given)?;
         let name = percent_encoding::percent_decode_str(path["/mcp".len()..].trim_matches('/')).decode_utf8_lossy();
-        let view = self.gateway.view(Some(&*name).filter(|name| !name.is_empty()));
-        view.map_err(|unknown| Refusal::new(StatusCode::NOT_FOUND, unknown.to_string()))
+        let state = &self.gateway.state;
+        let narrows = state.options.filter.narrows() || token.as_ref().is_some_and(|token| token.filter.narrows());
+        let is_beyond = |view: &View| {
+            let row = view.row(&state.host);
+            row.is_some_and(|row| !view.guard.may_keep_row(&row) && !view.keeps_row(&state.host, &row))
+        };
+        match self.gateway.view(Some(&*name).filter(|name| !name.is_empty()), token) {
+            Ok(view) if !narrows || !is_beyond(&view) => Ok(view),
+            // That error names all rows.
+            Err(unknown) if !narrows => Err(Refusal::new(StatusCode::NOT_FOUND, unknown.to_string())),
+            _ => Err(Refusal::new(StatusCode::NOT_FOUND, "no row of this name is within this token's view")),
+        }
+    }
+
+    /// Ends the sessions of each token that is removed, also if it makes no further request. Never returns.
+    pub async fn follow_tokens(&self) {
+        let Some(tokens) = &self.named_tokens else { return std::future::pending().await };
+        loop {
+            tokio::time::sleep(TOKEN_CHECK_INTERVAL).await;
+            if tokens.take_revocations()
+                && let Some(sessions) = &self.sessions
+            {
+                sessions.close_revoked();
+            }
+        }
     }
 
     fn legacy_sender(&self, view: &Arc<View>, given: &HeaderMap) -> Result<Sender, Refusal> {
@@ -219,7 +264,9 @@ impl Endpoint {
             }
             router::answer(&exchange).await
         };
-        Answer { outcome: outcome.await, id: request.id().unwrap_or("null").into(), is_modern }
+        let revoked = || Err(RpcError::new(RpcError::INTERNAL, "the token has been removed; the request may have run"));
+        let outcome = client.view.until_revoked(pin!(outcome)).await.unwrap_or_else(revoked);
+        Answer { outcome, id: request.id().unwrap_or("null").into(), is_modern }
     }
 
     /// Revision 2025-03-26 has batches.
@@ -271,11 +318,16 @@ impl Endpoint {
         session.client.set_own_channel(Arc::clone(&channel));
         let replaced = session.replace_stream(&state.stopping);
         let deliver = async move {
-            replaced.run_until_cancelled(session.client.subscriber().deliver_to(&*channel)).await;
+            let subscriber = session.client.subscriber();
+            session.client.view.until_revoked(replaced.run_until_cancelled(subscriber.deliver_to(&*channel))).await;
             None
         };
         response::event_stream(response::comment(), Box::pin(deliver), events, &state.budget)
     }
+}
+
+fn unauthorized() -> Refusal {
+    Refusal::new(StatusCode::UNAUTHORIZED, "send the gateway's token as `Authorization: Bearer TOKEN`")
 }
 
 /// The revision of a legacy request. The specification says which one to assume without the header.
@@ -284,7 +336,7 @@ fn legacy_revision(given: &HeaderMap) -> Result<Revision, Refusal> {
     Revision::parse(name).filter(|revision| !revision.is_modern()).ok_or_else(|| unsupported_version(name).into())
 }
 
-/// A session is valid only for the view in which it was opened.
+/// A session is valid only for the view in which it was opened, and so only with the token that has opened it.
 fn find_session(sessions: &Sessions, view: &Arc<View>, given: &HeaderMap) -> Result<InUse, Refusal> {
     legacy_revision(given)?;
     let id = text(given, headers::SESSION)

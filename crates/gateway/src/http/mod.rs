@@ -23,6 +23,8 @@ use self::endpoint::Endpoint;
 pub use self::port::bind;
 use self::sessions::Sessions;
 use crate::gateway::Gateway;
+use crate::tokens::LiveTokens;
+pub use crate::tokens::{StoredToken, TokenError, TokenStore};
 
 impl Gateway {
     /// Serves until [`stop`](Self::stop) is called, and returns once the requests in flight are answered. A legacy
@@ -30,14 +32,18 @@ impl Gateway {
     pub async fn serve_http(&self, listener: TcpListener, admission: Admission, session_idle: Duration) {
         let sessions = (!self.state.options.is_stateless).then(|| Sessions::new(session_idle));
         let waiting_uploads = tokio::sync::Semaphore::new(body::MAX_WAITING_UPLOADS);
-        let endpoint = Arc::new(Endpoint { gateway: self.clone(), admission, sessions, waiting_uploads });
+        let named_tokens = admission.named_tokens.clone().map(LiveTokens::new);
+        let endpoint = Arc::new(Endpoint { gateway: self.clone(), admission, named_tokens, sessions, waiting_uploads });
         let routes = Router::new()
             .route("/mcp", any(endpoint::handle))
             .route("/mcp/", any(endpoint::handle))
             .route("/mcp/{*row}", any(endpoint::handle))
             .route("/healthz", get(health))
-            .with_state(endpoint);
-        port::serve(listener, routes, self.state.stopping.clone()).await;
+            .with_state(Arc::clone(&endpoint));
+        tokio::select! {
+            () = port::serve(listener, routes, self.state.stopping.clone()) => {}
+            () = endpoint.follow_tokens() => {}
+        }
     }
 
     /// Closes the gateway's ports and ends its clients' subscriptions.

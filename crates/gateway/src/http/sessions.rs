@@ -12,7 +12,7 @@ use crate::client::Client;
 use crate::in_flight::InFlight;
 use crate::random::random_token;
 
-/// Past this, the session that has been idle longest makes room.
+/// Past this, an old session makes room for each new one.
 const MAX_SESSIONS: usize = 10_000;
 
 pub struct Sessions {
@@ -85,8 +85,7 @@ impl Sessions {
             }
         }
         if open.len() >= MAX_SESSIONS {
-            let longest_idle = open.iter().max_by_key(|(_, session)| session.idle_time()).map(|(id, _)| id.clone());
-            longest_idle.and_then(|id| open.remove(&id)).inspect(|session| session.end());
+            make_room(&mut open);
         }
         let session = Arc::new(Session {
             client: Arc::new(client),
@@ -103,6 +102,28 @@ impl Sessions {
     }
 
     pub fn close(&self, id: &str) {
-        self.open.lock().remove(id).inspect(|session| session.end());
+        if let Some(session) = self.open.lock().remove(id) {
+            session.end();
+        }
+    }
+
+    /// Closes the sessions whose token has been removed.
+    pub fn close_revoked(&self) {
+        for (_, session) in self.open.lock().extract_if(|_, session| session.client.view.is_revoked()) {
+            session.end();
+        }
+    }
+}
+
+/// Ends the longest idle session of the token that has the most, so that one token cannot push out another's.
+fn make_room(open: &mut HashMap<String, Arc<Session>>) {
+    let token_of = |session: &Session| session.client.view.guard.token().map(Arc::as_ptr);
+    let mut counts = HashMap::<_, usize>::new();
+    for session in open.values() {
+        *counts.entry(token_of(session)).or_default() += 1;
+    }
+    let chosen = open.iter().max_by_key(|(_, session)| (counts[&token_of(session)], session.idle_time()));
+    if let Some(session) = chosen.map(|(id, _)| id.clone()).and_then(|id| open.remove(&id)) {
+        session.end();
     }
 }

@@ -27,7 +27,7 @@ pub fn tool(state: &State, view: &View, name: &str, tool: &Entry) -> Option<Stri
     let mut definition = repaired(Kind::Tool, tool.row(), &written)?;
     if view.is_merged() && json::contains(&definition, "_meta") {
         for path in APP_URIS {
-            definition = show_uri_at(state, tool.row(), &definition, path).unwrap_or(definition);
+            definition = show_uri_at(state, view, tool.row(), &definition, path).unwrap_or(definition);
         }
     }
     Some(definition)

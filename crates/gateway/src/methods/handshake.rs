@@ -16,6 +16,9 @@ use crate::view::WAIT_FOR_HURRIED_CLIENTS;
 
 /// How long the view of all servers waits for their instructions.
 const INSTRUCTIONS_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a narrowed view of one server waits for the lists that decide whether it shows the instructions. A server may
+/// hold those back until it has the client's roots, which it gets only after the handshake.
+const GUARD_TIMEOUT: Duration = Duration::from_secs(3);
 /// Each session keeps its client's capabilities.
 const MAX_CAPABILITIES_BYTES: usize = 16 << 10;
 
@@ -56,7 +59,11 @@ async fn server_of_view(exchange: &Exchange<'_>, client: &Profile) -> Result<Opt
             exchange.view().hurry();
             limit = WAIT_FOR_HURRIED_CLIENTS;
         }
-        let _ = timeout(limit, host.all_listed()).await;
+        let lists = async {
+            host.all_listed().await;
+            exchange.view().await_rows(&exchange.state.servers).await;
+        };
+        let _ = timeout(limit, lists).await;
         return Ok(None);
     };
     // The server may ask the client for its roots before it lists its tools, so this must not wait for those.
@@ -65,6 +72,7 @@ async fn server_of_view(exchange: &Exchange<'_>, client: &Profile) -> Result<Opt
         () = host.attempted(&row) => {}
         () = async { while exchange.state.servers.get(&row).is_none() && changes.changed().await {} } => {}
     }
+    let _ = timeout(GUARD_TIMEOUT, exchange.view().await_row(host, &row)).await;
     match exchange.state.servers.get(&row) {
         Some(server) => Ok(Some(server)),
         None => check_ready(exchange, &row).map(|()| None),
@@ -96,11 +104,18 @@ fn describe(exchange: &Exchange<'_>, server: Option<&Server>, to: Revision) -> S
             if has_stream && exchange.state.host.entries(kind::STORED).iter().any(|row| row.row() == server.row) {
                 capabilities = with_changing_lists(capabilities);
             }
-            json::set(&result, &["capabilities"], &capabilities)
+            let mut result = Object::parse(&result).with("capabilities", capabilities);
+            if !exchange.view().keeps_row(&exchange.state.host, &server.row) {
+                result.remove("instructions");
+            }
+            if exchange.view().guard.narrows() && result.get("cacheScope").is_some() {
+                result.set_text("cacheScope", "private");
+            }
+            result.to_json()
         }
         None if exchange.view().is_merged() => {
             let mut result = Object::new().with("capabilities", merged_capabilities(exchange, to, has_stream));
-            let instructions = exchange.state.servers.instructions();
+            let instructions = exchange.view().instructions(&exchange.state.servers);
             if !instructions.is_empty() {
                 result.set_text("instructions", &instructions);
             }

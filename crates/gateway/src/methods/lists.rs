@@ -58,12 +58,28 @@ pub async fn list(exchange: &Exchange<'_>, list: List) -> Outcome {
 
 /// The server itself answers, so its pages, its cursors and its errors are as they would be direct.
 async fn page_of_row(exchange: &Exchange<'_>, row: &str, list: List) -> Outcome {
+    let (host, view) = (&exchange.state.host, exchange.view());
+    let narrows_prompts = view.guard.narrows() && list.entries == kind::PROMPT;
+    if narrows_prompts && view.guard.may_keep_row(row) {
+        // A change is announced by comparing the row's published prompts.
+        let _ = timeout(MERGED_LIST_TIMEOUT, host.refresh_entries_of(row, kind::PROMPT)).await;
+    }
+    if !view.await_row(host, row).await {
+        return Ok(exchange.own_result(Object::new().with(list.key, "[]").to_json()));
+    }
     let page = forward::to_row(exchange, row, exchange.params()).await?;
-    let given = json::items(json::get(&page, &[list.key]).unwrap_or("[]"));
+    let mut given = json::items(json::get(&page, &[list.key]).unwrap_or("[]"));
+    if narrows_prompts {
+        let name = |prompt| json::get(prompt, &["name"]).and_then(json::unquote);
+        given.retain(|prompt| name(prompt).is_some_and(|name| view.guard.keeps_prompt(row, &name)));
+    }
     let sound = json::list(given.into_iter().filter_map(|definition| repaired(list.definitions, row, definition)));
     let mut page = Object::parse(&page).with(list.key, sound);
     // Strict clients take no null for a cursor.
     page.retain(|key, value| (key, value) != ("nextCursor", "null"));
+    if narrows_prompts && page.get("cacheScope").is_some() {
+        page.set_text("cacheScope", "private");
+    }
     Ok(Reply::Written(page.to_json()))
 }
 
@@ -77,7 +93,8 @@ async fn merged(exchange: &Exchange<'_>, list: List) -> Outcome {
         fetch_resources(exchange).await;
         exchange.state.host.entries(list.entries)
     };
-    let offers = exchange.state.offers();
+    let view = exchange.view();
+    let offers = view.offers(&exchange.state.servers);
     let is_of_templates = list.entries == kind::TEMPLATE;
     let write = |entry: &Entry| {
         let shown = if is_of_prompts {
@@ -85,7 +102,7 @@ async fn merged(exchange: &Exchange<'_>, list: List) -> Outcome {
         } else if is_of_templates && offers.overlaps_another(entry.row(), entry.name()) {
             uris::qualify(entry.row(), entry.name()).into()
         } else {
-            exchange.state.uris.show(entry.row(), entry.name(), &offers)
+            view.uris.show(entry.row(), entry.name(), &offers)
         };
         let definition = repaired(list.definitions, entry.row(), entry.fields())?;
         Some(if shown == entry.name() {
@@ -96,12 +113,16 @@ async fn merged(exchange: &Exchange<'_>, list: List) -> Outcome {
     };
     let mut by_row: Vec<_> = entries.iter().collect();
     by_row.sort_by_key(|entry| entry.row());
-    let written = json::list(by_row.into_iter().filter_map(write));
+    let of_rows = by_row.chunk_by(|one, next| one.row() == next.row());
+    let of_kept_rows = of_rows.filter(|of_row| view.keeps_row(&exchange.state.host, of_row[0].row())).flatten();
+    let kept = of_kept_rows.filter(|entry| !is_of_prompts || view.guard.keeps_prompt(entry.row(), entry.name()));
+    let written = json::list(kept.copied().filter_map(write));
     Ok(exchange.own_result(Object::new().with(list.key, written).to_json()))
 }
 
 pub async fn fetch_resources(exchange: &Exchange<'_>) {
     tokio::join!(fetch(exchange, RESOURCES), fetch(exchange, TEMPLATES));
+    exchange.view().await_rows(&exchange.state.servers).await;
     exchange.state.has_fetched_resources.store(true, Ordering::Relaxed);
 }
 
@@ -118,7 +139,10 @@ pub async fn fetch(exchange: &Exchange<'_>, list: List) -> Snapshot {
         let shown = entries.clone();
         tokio::spawn(async move {
             host.refresh_entries(list.entries).await;
-            if host.entries(list.entries)[..] != shown[..] {
+            let is_kept = |entry: &&Entry| view.keeps_row(&host, entry.row());
+            // A narrowed view announces the prompts that it keeps by itself.
+            let is_announced = view.guard.narrows() && list.entries == kind::PROMPT;
+            if !is_announced && host.entries(list.entries).iter().filter(is_kept).ne(shown.iter().filter(is_kept)) {
                 view.announce(list.announcement);
             }
         });

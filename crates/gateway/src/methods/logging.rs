@@ -17,6 +17,9 @@ pub async fn set_level(exchange: &Exchange<'_>) -> Outcome {
     *exchange.client.subscriber().log_level.lock() = Some(level);
     let level_for = |row: &str| state.wanted_log_level(row).unwrap_or(level);
     if let Some(row) = exchange.view().row(&state.host) {
+        if !exchange.view().await_row(&state.host, &row).await {
+            return Ok(exchange.own_result("{}"));
+        }
         let level = level_for(&row);
         state.upstream.note_log_level(&row, level);
         return forward::to_row(
@@ -28,7 +31,8 @@ pub async fn set_level(exchange: &Exchange<'_>) -> Outcome {
     }
     // A server that starts later gets the level then.
     let servers = state.servers.all();
-    let logging = servers.values().filter(|server| server.declares("logging"));
+    let guard = &exchange.view().guard;
+    let logging = servers.values().filter(|server| server.declares("logging") && guard.may_keep_row(&server.row));
     let set_all = join_all(logging.map(|server| state.upstream.set_log_level(&server.row, level_for(&server.row))));
     let _ = timeout(MERGED_LIST_TIMEOUT, set_all).await;
     Ok(exchange.own_result("{}"))

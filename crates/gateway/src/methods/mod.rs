@@ -7,6 +7,7 @@ pub mod lists;
 pub mod logging;
 pub mod on_demand;
 pub mod prompts;
+pub mod relay;
 pub mod resources;
 pub mod tasks;
 pub mod tools;

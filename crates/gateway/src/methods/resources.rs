@@ -16,21 +16,22 @@ use crate::uris::{self, Lookup};
 /// The row that a URI or a template belongs to, and that row's own spelling of it.
 pub async fn locate(exchange: &Exchange<'_>, uri: &str) -> Result<RowUri, RpcError> {
     let (state, view) = (exchange.state, exchange.view());
-    if let Some(row) = view.row(&state.host) {
-        return Ok((row, uri.into()));
-    }
-    let mut found = state.uris.look_up(uri, &state.offers(), state.has_fetched_resources.load(Ordering::Relaxed));
+    let look_up = |is_complete| view.uris.look_up(uri, &view.offers(&state.servers), is_complete);
+    let mut found = match view.row(&state.host) {
+        Some(row) => Lookup::Found(row, uri.into()),
+        None => look_up(state.has_fetched_resources.load(Ordering::Relaxed)),
+    };
     if found == Lookup::Unknown {
         // The client may know the URI from an earlier run, in which it has listed the resources or the tools.
         let (_, list) = tokio::join!(lists::fetch_resources(exchange), tools::current(state, view));
         for (name, tool) in list.tools.iter().filter(|(_, tool)| definitions::shows_an_app(tool)) {
             definitions::tool(state, view, name, tool);
         }
-        found = state.uris.look_up(uri, &state.offers(), true);
+        found = look_up(true);
     }
     let message = match found {
-        Lookup::Found(row, own) => return Ok((row, own)),
-        Lookup::Unknown => "Resource not found: no server has listed or named this URI".into(),
+        Lookup::Found(row, own) if view.await_row(&state.host, &row).await => return Ok((row, own)),
+        Lookup::Found(..) | Lookup::Unknown => "Resource not found: no server has listed or named this URI".into(),
         Lookup::Ambiguous(rows) => {
             let choices: Vec<_> = rows.iter().map(|row| uris::qualify(row, uri)).collect();
             format!("several servers offer this URI; use one of {}", choices.join(", "))
@@ -51,7 +52,7 @@ pub async fn read(exchange: &Exchange<'_>) -> Outcome {
     let key = locate(exchange, &asked).await?;
     let (row, own) = &key;
     let show = |content: &str| match json::unquote(json::get(content, &["uri"])?)? {
-        uri if uri != *own => show_uri_at(exchange.state, row, content, &["uri"]),
+        uri if uri != *own => show_uri_at(exchange.state, exchange.view(), row, content, &["uri"]),
         _ => (asked != *own).then(|| json::set(content, &["uri"], &json::quote(&asked))),
     };
     let result = forward_to_owner(exchange, &key).await?;

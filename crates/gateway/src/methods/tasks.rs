@@ -2,7 +2,9 @@
 //!
 //! A task passes only between a client and a server of the same era; otherwise the plugin runs it to its end within the
 //! call. A legacy task belongs to the session that created it. A modern one belongs to whoever knows its id, as its
-//! specification says.
+//! specification says, provided that they have the token with which it was created.
+
+use std::sync::Arc;
 
 use cordis_host::{Request, RequestError};
 use futures_util::{StreamExt, stream};
@@ -13,7 +15,7 @@ use serde_json::json;
 use crate::client::Standing;
 use crate::exchange::{Exchange, Outcome};
 use crate::profile::invalid_params;
-use crate::{forward, task_ids};
+use crate::{forward, guard, task_ids};
 
 /// How many tasks of a list are asked for at once.
 const CONCURRENT_REQUESTS: usize = 16;
@@ -36,18 +38,22 @@ pub async fn about_one(exchange: &Exchange<'_>) -> Outcome {
     let (row, own) = one_row.as_deref().map(|row| (row, &*id)).or_else(|| task_ids::split(&id)).ok_or_else(unknown)?;
     let is_same_era = state.servers.get(row).is_some_and(|server| server.revision.is_modern() == is_modern);
     let must_own_it = !is_modern && exchange.client.standing != Standing::Only;
-    if !is_same_era || (must_own_it && !exchange.client.subscriber().has_task(row, own)) {
+    let is_of_this_token = state.task_owners.belongs_to(row, own, exchange.view().guard.token().map(Arc::as_ref));
+    if !is_same_era || !is_of_this_token || !exchange.view().await_row(&state.host, row).await {
+        return Err(unknown());
+    }
+    if must_own_it && !exchange.client.subscriber().has_task(row, own) {
         return Err(unknown());
     }
     let mut params = Object::parse(exchange.params());
-    // Servers in Go read keys in any case, so a member `taskid` could name another client's task.
-    params.retain(|key, _| key == "taskId" || !key.to_uppercase().to_lowercase().eq("taskid"));
+    guard::remove_other_spellings(&mut params, "taskId");
     forward::to_row(exchange, row, &params.with_text("taskId", own).to_json()).await
 }
 
 /// A server's own list has the tasks of all its clients, so each task of this client is asked for instead.
 pub async fn list(exchange: &Exchange<'_>) -> Outcome {
     if exchange.client.is_direct()
+        && !exchange.view().guard.narrows()
         && let Some(row) = exchange.view().row(&exchange.state.host)
     {
         return forward::to_row(exchange, &row, exchange.params()).await;

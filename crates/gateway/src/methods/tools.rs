@@ -1,4 +1,5 @@
-//! `tools/list` and `tools/call`. A call goes by the host's registry, so no filtered tool can be reached.
+//! `tools/list` and `tools/call`. A call goes by the view's list and the host's registry, so it reaches no tool that a
+//! guard or a row's filter leaves out.
 
 use std::sync::Arc;
 
@@ -6,16 +7,20 @@ use cordis_host::{Arguments, Entry, Request, RequestError, RowState};
 use mcp_wire::protocol::{NAME_PREFIX, extension};
 use mcp_wire::repair::SchemaIds;
 use mcp_wire::{Field, Object, RpcError, json};
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::definitions;
 use super::handshake::check_ready;
 use crate::client::Standing;
 use crate::exchange::{Exchange, Outcome, Reply};
-use crate::forward;
 use crate::profile::invalid_params;
 use crate::state::State;
 use crate::view::{MERGED_LIST_TIMEOUT, ToolList, View};
+use crate::{forward, guard};
+
+/// Among more tools than this, the nearest name is looked for on a thread, so that other calls do not wait for it.
+const MAX_COMPARED_AT_ONCE: usize = 500;
 
 /// The view's tools, once its rows have started and none of their lists has expired.
 pub async fn current(state: &State, view: &View) -> Arc<ToolList> {
@@ -62,9 +67,30 @@ pub fn called_name<'a>(exchange: &Exchange<'a>) -> Result<std::borrow::Cow<'a, s
 
 /// Calls the tool with these arguments, and with all else that the request has.
 pub async fn run(exchange: &Exchange<'_>, tool: &Entry, arguments: Arguments) -> Outcome {
+    send(exchange, tool, arguments, exchange.view().guard.is_read_only()).await
+}
+
+/// Like [`run`], for a tool that must be read-only.
+#[allow(dead_code)]
+pub async fn run_read_only(exchange: &Exchange<'_>, tool: &Entry, arguments: Arguments) -> Outcome {
+    send(exchange, tool, arguments, true).await
+}
+
+async fn send(exchange: &Exchange<'_>, tool: &Entry, arguments: Arguments, must_be_read_only: bool) -> Outcome {
     let mut call = Request::call(tool.name(), arguments);
+    if must_be_read_only {
+        // The definition that we have may be from a stored catalogue, and the server may say otherwise when it wakes.
+        call.context.precondition = Some(check_read_only);
+    }
     call.meta = other_params(exchange, tool);
     forward::to_tool(exchange, tool, call).await
+}
+
+fn check_read_only(tool: &Entry) -> Result<(), String> {
+    if guard::is_read_only(tool) {
+        return Ok(());
+    }
+    Err(format!("not sent: {} does not say that this tool is read-only", tool.row()))
 }
 
 fn other_params(exchange: &Exchange<'_>, tool: &Entry) -> Option<String> {
@@ -108,10 +134,11 @@ async fn wait_for(exchange: &Exchange<'_>, name: &str) -> Result<Entry, String> 
     }
     let mut changes = host.subscribe();
     let is_prefix = |row: &String| name.strip_prefix(row.as_str()).is_some_and(|rest| rest.starts_with("__"));
-    let owners = match &view.name {
+    let mut owners = match &view.name {
         Some(row) => vec![row.clone()],
         None => host.status().into_iter().filter_map(|row| row.label).filter(is_prefix).collect(),
     };
+    owners.retain(|row| view.guard.may_keep_row(row));
     let owners_are_current = async {
         // A tool of another plugin may have any name.
         if owners.is_empty() {
@@ -128,7 +155,10 @@ async fn wait_for(exchange: &Exchange<'_>, name: &str) -> Result<Entry, String> 
         () = owners_are_current => {}
         () = sleep(MERGED_LIST_TIMEOUT), if view.is_merged() => {}
     }
-    find().or_else(|| called_by_an_app(exchange, name)).ok_or_else(|| explain_absence(exchange, name))
+    match find().or_else(|| called_by_an_app(exchange, name)) {
+        Some(tool) => Ok(tool),
+        None => Err(explain_absence(exchange, name, &owners).await),
+    }
 }
 
 /// An app calls the tools of its server by their own names, and its client passes those on as they are.
@@ -136,29 +166,39 @@ fn called_by_an_app(exchange: &Exchange<'_>, own_name: &str) -> Option<Entry> {
     if !exchange.view().is_merged() || !exchange.profile.declares(&["extensions", extension::APPS]) {
         return None;
     }
-    let tools = exchange.state.host.tools();
-    let has_an_app = |row: &str| tools.iter().any(|tool| tool.row() == row && definitions::shows_an_app(tool));
-    let mut candidates = tools.iter().filter(|tool| {
+    let list = exchange.view().tools(&exchange.state.host);
+    let tools = || list.tools.iter().map(|(_, tool)| tool);
+    let has_an_app = |row: &str| tools().any(|tool| tool.row() == row && definitions::shows_an_app(tool));
+    let mut candidates = tools().filter(|tool| {
         tool.own_name() == own_name && definitions::is_visible_to("app", tool) && has_an_app(tool.row())
     });
     let only = candidates.next()?;
     candidates.next().is_none().then(|| only.clone())
 }
 
-fn explain_absence(exchange: &Exchange<'_>, name: &str) -> String {
-    let host = &exchange.state.host;
-    let list = exchange.view().tools(host);
-    let in_registry = match exchange.view().row(host) {
+/// The same for a tool that the view leaves out as for one that does not exist. `owners` are the rows of the view that
+/// could have it.
+async fn explain_absence(exchange: &Exchange<'_>, name: &str, owners: &[String]) -> String {
+    let (host, view) = (&exchange.state.host, exchange.view());
+    let in_registry = match view.row(host) {
         Some(row) => format!("{NAME_PREFIX}{row}__{name}"),
         None if name.starts_with(NAME_PREFIX) => name.into(),
         None => [NAME_PREFIX, name].concat(),
     };
-    let (nearest, disabled) = match host.tool(&in_registry) {
-        Ok(tool) => (Some(tool.name().into()), Vec::new()),
-        Err(RequestError::UnknownTool { suggestion, disabled, .. }) => (suggestion, disabled),
-        Err(cause) => return format!("unknown tool: {cause}"),
+    let may_name_rows = !view.guard.narrows();
+    let disabled = match host.missing_tool(&in_registry) {
+        RequestError::UnknownTool { disabled, .. } if may_name_rows => disabled,
+        RequestError::UnknownTool { .. } => Vec::new(),
+        cause if may_name_rows || !owners.is_empty() => return format!("unknown tool: {cause}"),
+        _ => Vec::new(),
     };
-    let shown = list.tools.iter().find(|(_, tool)| Some(tool.name()) == nearest.as_deref());
+    let list = view.tools(host);
+    let is_long = list.tools.len() > MAX_COMPARED_AT_ONCE;
+    let suggest = move || {
+        let nearest = cordis_host::nearest_tool(&in_registry, list.tools.iter().map(|(_, tool)| tool))?;
+        list.tools.iter().find(|(_, tool)| tool.is_same_as(nearest)).map(|(name, _)| name.clone())
+    };
+    let suggestion = if is_long { spawn_blocking(suggest).await.unwrap_or_default() } else { suggest() };
     let name = cordis_secrets::text::safe_line(&format!("{name:.128}"));
-    RequestError::UnknownTool { name, suggestion: shown.map(|(name, _)| name.clone()), disabled }.to_string()
+    RequestError::UnknownTool { name, suggestion, disabled }.to_string()
 }
