@@ -47,6 +47,7 @@ fuzz_target!(|text: &str| {
             current_folder: "/work".as_ref(),
             home: "/home/user".as_ref(),
             read: |_| Ok(INPUT.with_borrow(Clone::clone)),
+            is_file: |path| path.as_os_str().len() % 2 == 0,
         };
         let Ok(mut import) = convert(text, client, &origin) else { continue };
         let names: HashSet<_> = import.servers.iter().map(|server| &server.name).collect();

@@ -39,6 +39,9 @@ pub enum Failure {
     /// A shared server has refused its background host, and has asked for this delay.
     #[error("{0}")]
     Postponed(String, Duration),
+    /// The server has taken a POST for the opening of an event stream of revision 2024-11-05.
+    #[error("the server speaks the older HTTP transport; set `transport: sse`")]
+    OldTransport,
     /// The server broke the protocol or a limit.
     #[error("{0}")]
     Invalid(String),

@@ -2,6 +2,7 @@
 //! that each new one can be given the same.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
 
 use mcp_wire::LogLevel;
 use parking_lot::Mutex;
@@ -12,6 +13,8 @@ use crate::failure::Failure;
 #[derive(Default)]
 pub struct Setup {
     pub log_level: Mutex<Option<LogLevel>>,
+    /// Whether the latest connection was by the older HTTP transport, which a row may have fallen back to.
+    pub uses_sse: AtomicBool,
     subscriptions: watch::Sender<Subscriptions>,
     /// What a modern server has said to the latest `subscriptions/listen` for those resources.
     grant: watch::Sender<Grant>,

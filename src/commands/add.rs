@@ -31,7 +31,7 @@ pub struct Options {
     /// Send a header, such as 'Authorization: Bearer ${TOKEN}'. May be repeated
     #[arg(short = 'H', long, value_name = "NAME: VALUE", conflicts_with = "command")]
     header: Vec<String>,
-    /// [default: sse for a URL that ends in /sse, else streamable-http]
+    /// [default: streamable-http, and sse if the server turns that down]
     #[arg(long, value_parser = ["streamable-http", "http", "sse"], conflicts_with = "command")]
     transport: Option<String>,
 }
@@ -100,7 +100,7 @@ fn remote(server: &mut Server, url: &str, options: &Options) -> anyhow::Result<(
     server.transport = match options.transport.as_deref() {
         Some("sse") => Transport::Sse,
         Some(_) => Transport::StreamableHttp,
-        None => Transport::for_url(url).unwrap_or(Transport::StreamableHttp),
+        None => Transport::HttpOrSse,
     };
     for header in &options.header {
         let (name, value) = header.split_once(':').context("a header is written 'Name: value'")?;

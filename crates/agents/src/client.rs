@@ -2,15 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use cordis_os::Environment;
 use serde_json::Value;
 
-use crate::error::{FileError, MAX_ENTRIES};
+use crate::error::{FileError, ServerError};
+use crate::fields::Fields;
 use crate::origin::Origin;
-use crate::references::{Reference, Scope};
-use crate::server::Transport;
-use crate::syntax::{SECTIONS, Syntax};
-use crate::template::Piece;
+use crate::places::UserPlaces;
+use crate::references::Reference;
+use crate::scope::Scope;
+use crate::sections::{Entry, entries_under};
+use crate::server::{Server, Transport};
+use crate::syntax::Syntax;
+use crate::template::Template;
+
+/// About 28 hours. This is Claude Code's default, and stands in for the clients that never end a call.
+pub const NO_CALL_LIMIT_MS: u64 = 100_000_000;
 
 /// A program whose config can be imported. The defaults describe a JSON file with `mcpServers` and no variables.
 pub trait Client: Sync {
@@ -20,12 +26,18 @@ pub trait Client: Sync {
     /// The name for messages, such as `Claude Code`.
     fn name(&self) -> &'static str;
 
-    /// The language of its files.
+    /// The usual language of its files.
     fn syntax(&self) -> Syntax {
         Syntax::Json
     }
 
-    /// Where a project keeps this client's servers, relative to its folder.
+    /// Whether some of its files are in this language.
+    fn reads(&self, syntax: Syntax) -> bool {
+        syntax == self.syntax()
+    }
+
+    /// Where a project keeps this client's servers, relative to its folder. A path that ends in `/` is a folder of
+    /// such files.
     fn project_files(&self) -> &'static [&'static str] {
         &[]
     }
@@ -33,16 +45,20 @@ pub trait Client: Sync {
     /// Where the user's own servers may be.
     fn user_files(&self, places: &UserPlaces) -> Vec<PathBuf>;
 
+    /// Whether its files are those of plugins, whose servers belong to no project.
+    fn is_plugin(&self) -> bool {
+        false
+    }
+
     /// The best sign that a file in this client's syntax is this client's. `file` is in lower case.
     fn recognize(&self, file: &Path, document: &Value) -> Option<Evidence>;
 
-    /// The project that a file belongs to; `None` for a user's file.
-    fn project_of(&self, origin: &Origin, _document: &Value) -> Option<PathBuf> {
-        project_by_path(origin, self.project_files())
+    /// The project of a file that is not among any client's [`project_files`](Self::project_files).
+    fn project_of(&self, _origin: &Origin, _document: &Value) -> Option<PathBuf> {
+        None
     }
 
-    /// Finds the servers of a file. A client whose entries have a shape of their own translates them here into the
-    /// fields that `entry.rs` reads.
+    /// Finds the servers of a file.
     fn entries(&self, document: &Value, _origin: &Origin, notes: &mut Vec<String>) -> Result<Vec<Entry>, FileError> {
         entries_under(document, "mcpServers", notes)
     }
@@ -52,13 +68,29 @@ pub trait Client: Sync {
         None
     }
 
+    /// Turns the fields that only this client has into those that `entry/` reads. The members of `oauth` are fields
+    /// such as `oauth.clientId` by then.
+    fn translate(&self, _fields: &mut Fields, _scope: &Scope) -> Result<(), ServerError> {
+        Ok(())
+    }
+
+    /// Adds what the client gives a server beyond its entry.
+    fn complete(&self, _server: &mut Server, _scope: &Scope) -> Result<(), ServerError> {
+        Ok(())
+    }
+
     /// Whether it tells servers its roots.
     fn sends_roots(&self) -> bool {
         false
     }
 
-    /// What a `$` reference in an entry means; `None` if this client leaves it as text.
-    fn resolve(&self, _reference: Reference, _scope: &Scope, _notes: &mut Vec<String>) -> Option<Piece> {
+    /// How long it waits for a server.
+    fn timeouts(&self) -> Timeouts {
+        Timeouts::MILLISECONDS
+    }
+
+    /// What a reference in an entry means; `None` if this client leaves it as text.
+    fn resolve(&self, _reference: Reference, _scope: &Scope, _notes: &mut Vec<String>) -> Option<Template> {
         None
     }
 
@@ -68,8 +100,17 @@ pub trait Client: Sync {
     }
 
     /// The transport of a remote entry, given the one that the entry declares.
-    fn remote_transport(&self, declared: Declared, url: &str) -> Transport {
-        declared.usual_transport(url)
+    fn remote_transport(&self, declared: Declared) -> Transport {
+        match declared {
+            Declared::Nothing => Transport::HttpOrSse,
+            Declared::Http => Transport::StreamableHttp,
+            Declared::Sse => Transport::Sse,
+        }
+    }
+
+    /// Where it has a login redirected to, given the entry's port. `None` if `callbackPort` says the same in a row.
+    fn redirect_uri(&self, _port: Option<u16>) -> Option<String> {
+        None
     }
 }
 
@@ -78,6 +119,8 @@ pub trait Client: Sync {
 pub enum Evidence {
     /// None: the client takes the files of its syntax that no other recognizes.
     Fallback,
+    /// Only this client could read the file, but it may as well be an excerpt of another's.
+    Readable,
     /// Fields or a file name that are typical of the client.
     Typical,
     /// References to variables in the client's own notation.
@@ -86,6 +129,8 @@ pub enum Evidence {
     FileName,
     /// The servers are where only this client looks for them.
     Layout,
+    /// The file's path or text names the client itself.
+    Explicit,
 }
 
 /// What a remote entry's `type` says.
@@ -96,82 +141,32 @@ pub enum Declared {
     Sse,
 }
 
-impl Declared {
-    pub fn usual_transport(self, url: &str) -> Transport {
-        match self {
-            Self::Nothing => Transport::for_url(url).unwrap_or(Transport::StreamableHttp),
-            Self::Http => Transport::StreamableHttp,
-            Self::Sse => Transport::Sse,
-        }
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    Milliseconds,
+    Seconds,
 }
 
-/// One server in a client's file.
-pub struct Entry {
-    pub name: String,
-    pub fields: Value,
-    /// Set if the server belongs to another project than its file does.
-    pub project: Option<PathBuf>,
-    /// Whether the client has turned it off somewhere outside the entry.
-    pub is_turned_off: bool,
+/// How a client limits its wait for a server.
+#[derive(Clone, Copy)]
+pub struct Timeouts {
+    /// The unit of an entry's `timeout`.
+    pub unit: Unit,
+    /// The limit on a call of an entry that names none; `None` if that is our own default, or is not known.
+    pub default_call_ms: Option<u64>,
+    /// Whether the server's start has the same limit.
+    pub covers_start: bool,
 }
 
-/// The folders in which clients keep a user's files.
-pub struct UserPlaces<'a> {
-    pub environment: &'a Environment,
-    pub home: &'a Path,
-}
+impl Timeouts {
+    pub const MILLISECONDS: Self = Self { unit: Unit::Milliseconds, default_call_ms: None, covers_start: false };
+    pub const SECONDS: Self = Self { unit: Unit::Seconds, ..Self::MILLISECONDS };
 
-impl UserPlaces<'_> {
-    /// The folder that `variable` names, or else `default` in the home folder.
-    pub fn folder(&self, variable: &str, default: &str) -> PathBuf {
-        match self.environment.var(variable) {
-            Some(named) if !named.is_empty() => named.into(),
-            _ => self.home.join(default),
-        }
+    pub const fn with_default(self, millis: u64) -> Self {
+        Self { default_call_ms: Some(millis), ..self }
     }
 
-    /// Where a desktop application keeps this file, on Linux and on macOS.
-    pub fn application_files(&self, relative: &str) -> Vec<PathBuf> {
-        let folders = [self.folder("XDG_CONFIG_HOME", ".config"), self.home.join("Library/Application Support")];
-        folders.map(|folder| folder.join(relative)).into()
+    pub const fn covering_start(self) -> Self {
+        Self { covers_start: true, ..self }
     }
-}
-
-/// The project in which the file is one of `project_files`. In the home folder the same paths are the user's files.
-pub fn project_by_path(origin: &Origin, project_files: &[&str]) -> Option<PathBuf> {
-    origin.folder_above(project_files).filter(|folder| folder != origin.home)
-}
-
-/// The servers in `section[key]`. Notes what looks like a server but is beside `key`, where the client ignores it.
-pub fn entries_under(section: &Value, key: &'static str, notes: &mut Vec<String>) -> Result<Vec<Entry>, FileError> {
-    for (name, value) in section.as_object().into_iter().flatten().filter(|(name, _)| *name != key) {
-        let is_other_section = SECTIONS.contains(&name.as_str()) && value.as_object().is_some_and(|it| !it.is_empty());
-        if is_other_section || looks_like_a_server(value) {
-            notes.push(format!("not imported, as it stands outside `{key}`: {name}"));
-        }
-    }
-    match &section[key] {
-        Value::Object(servers) if servers.len() > MAX_ENTRIES => Err(FileError::TooManyServers),
-        Value::Object(servers) => Ok(servers.iter().map(|(name, fields)| Entry::new(name, fields.clone())).collect()),
-        Value::Null if section.is_object() || section.is_null() => Ok(Vec::new()),
-        Value::Null => Err(FileError::NotAnObject(key)),
-        _ => Err(FileError::InvalidSection(key)),
-    }
-}
-
-impl Entry {
-    pub fn new(name: &str, fields: Value) -> Self {
-        Self { name: name.into(), fields, project: None, is_turned_off: false }
-    }
-}
-
-fn looks_like_a_server(value: &Value) -> bool {
-    // Claude Code's `statusLine` has a command too.
-    ["command", "url", "httpUrl"].iter().any(|field| value[field].is_string()) && value["type"] != "command"
-}
-
-/// The texts in a list; none if `list` is something else.
-pub fn texts_in(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
 }

@@ -12,7 +12,8 @@ use crate::entry;
 use crate::error::{FileError, MAX_ENTRIES, ServerError};
 use crate::names::distinct_names;
 use crate::origin::Origin;
-use crate::references::Scope;
+use crate::places::UserPlaces;
+use crate::scope::{Place, Scope};
 use crate::server::Server;
 use crate::syntax::Syntax;
 
@@ -40,31 +41,45 @@ pub fn import_file(
     let absolute = |path: &Path| -> PathBuf { environment.folder().join(path).components().collect() };
     let file = absolute(file);
     let project = project.map(absolute).map(|folder| folder.canonicalize().unwrap_or(folder));
+    let home = &environment.home().unwrap_or_default();
     let origin = Origin {
         file: &file,
         project: project.as_deref(),
         current_folder: environment.folder(),
-        home: &environment.home().unwrap_or_default(),
+        home,
         read: read_text,
+        is_file: Path::is_file,
     };
-    convert(&read_text(&file)?, client, &origin)
+    let places = UserPlaces { environment, home };
+    let is_users = CLIENTS.iter().any(|client| !client.is_plugin() && client.user_files(&places).contains(&file));
+    convert_file(&read_text(&file)?, client, &origin, is_users)
 }
 
 /// Converts the text of a file. A faulty server is listed in the result; only a fault of the whole file is an error.
 pub fn convert(text: &str, client: Option<&'static dyn Client>, origin: &Origin) -> Result<Import, FileError> {
+    convert_file(text, client, origin, false)
+}
+
+/// `is_users` says that the file is one of the user's, even if a project's file could have the same name.
+fn convert_file(
+    text: &str,
+    named_client: Option<&'static dyn Client>,
+    origin: &Origin,
+    is_users: bool,
+) -> Result<Import, FileError> {
     // Some file systems do not keep the case of a name.
     let lower_case_file = PathBuf::from(origin.file.as_os_str().to_ascii_lowercase());
-    let syntax = client.map_or_else(|| Syntax::of(&lower_case_file, text), Client::syntax);
+    let apparent = Syntax::of(&lower_case_file, text);
+    let syntax = named_client.filter(|client| !client.reads(apparent)).map_or(apparent, Client::syntax);
     let document = syntax.parse(text)?;
-    let is_named = client.is_some();
-    let client = client.unwrap_or_else(|| recognize(syntax, &lower_case_file, &document));
+    let client = named_client.unwrap_or_else(|| recognize(syntax, &lower_case_file, &document));
     // Roots can widen what a server may touch, so they are not given on a mere guess of whose file this is.
-    let is_guessed = !is_named && client.recognize(&lower_case_file, &document) == Some(Evidence::Fallback);
-    let roots = client.sends_roots() && !is_guessed;
+    let is_certain = named_client.is_some() || client.recognize(&lower_case_file, &document) >= Some(Evidence::Typical);
+    let roots = client.sends_roots() && is_certain;
 
     let Some(users_part) = client.without_projects(&document) else {
-        let project = origin.project.map(PathBuf::from).or_else(|| client.project_of(origin, &document));
-        return read_servers(client, &document, origin, project.as_deref(), roots);
+        let by_place = if is_users { None } else { project_of(client, origin, &document) };
+        return read_servers(client, &document, origin, origin.project.or(by_place.as_deref()), roots);
     };
     // In a file with sections, a named project chooses the section. The other servers stay the user's.
     let mut import = read_servers(client, &document, origin, None, roots)?;
@@ -74,7 +89,16 @@ pub fn convert(text: &str, client: Option<&'static dyn Client>, origin: &Origin)
     Ok(import)
 }
 
-/// `file_project` is the project that the whole file belongs to.
+/// The project that a file belongs to. Its place counts even if its contents are in another client's form.
+fn project_of(client: &dyn Client, origin: &Origin, document: &Value) -> Option<PathBuf> {
+    if client.is_plugin() {
+        return None;
+    }
+    let by_place = CLIENTS.iter().find_map(|client| origin.folder_above(client.project_files()));
+    // In the home folder the same paths are the user's files.
+    by_place.filter(|folder| folder != origin.home).or_else(|| client.project_of(origin, document))
+}
+
 fn read_servers(
     client: &'static dyn Client,
     document: &Value,
@@ -84,36 +108,58 @@ fn read_servers(
 ) -> Result<Import, FileError> {
     let mut import =
         Import { client, servers: Vec::new(), replaced_in_project: Vec::new(), refused: Vec::new(), notes: Vec::new() };
-    let entries = client.entries(document, origin, &mut import.notes)?;
-    if entries.len() > MAX_ENTRIES {
-        return Err(FileError::TooManyServers);
-    }
-    let valid_names = distinct_names(entries.iter().map(|entry| &entry.name));
-    for (entry, valid_name) in entries.into_iter().zip(valid_names) {
-        let project = entry.project.as_deref().or(file_project);
-        let scope = Scope { server_name: &valid_name, origin, project, document };
-        match entry::read(entry.fields, client, &scope) {
+    for (name, outcome) in read_entries(client, document, origin, file_project, &mut import.notes)? {
+        match outcome {
             Ok(mut server) => {
                 server.roots = roots;
-                server.project = project.map(Into::into);
-                if entry.is_turned_off {
-                    server.disabled = true;
-                    server.notes.push(format!("disabled, as {} has it turned off here", client.name()));
-                }
-                if server.name != entry.name {
-                    server.notes.insert(0, format!("renamed from {:?}", entry.name));
+                if server.name != name {
+                    server.notes.insert(0, format!("renamed from {name:?}"));
                 }
                 import.servers.push(server);
             }
-            Err(error @ ServerError::OwnGateway) => import.notes.push(format!("{}: skipped: {error}", entry.name)),
-            Err(error) => import.refused.push((entry.name, error)),
+            Err(error) if error.is_skip() => import.notes.push(format!("{name}: skipped: {error}")),
+            Err(error) => import.refused.push((name, error)),
         }
     }
     Ok(import)
 }
 
-/// The client with the strongest evidence that the file is its own.
+/// An entry's name in its file, and what has come of it.
+pub(crate) type ReadEntry = (String, Result<Server, ServerError>);
+
+/// Reads each entry of a file. `file_project` is the project that the whole file belongs to.
+pub(crate) fn read_entries(
+    client: &dyn Client,
+    document: &Value,
+    origin: &Origin,
+    file_project: Option<&Path>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<ReadEntry>, FileError> {
+    let entries = client.entries(document, origin, notes)?;
+    if entries.len() > MAX_ENTRIES {
+        return Err(FileError::TooManyServers);
+    }
+    let valid_names = distinct_names(entries.iter().map(|entry| &entry.name));
+    let mut outcomes = Vec::new();
+    for (entry, server_name) in entries.into_iter().zip(&valid_names) {
+        let project = entry.project.as_deref().or(file_project);
+        let scope = Scope { server_name, origin, project, document, entry: &entry.fields, place: Place::Other };
+        let mut outcome = entry::read(client, &scope);
+        if let Ok(server) = &mut outcome {
+            server.project = project.map(Into::into);
+            server.exclude_tools.extend(entry.denied_tools);
+            if entry.is_turned_off {
+                server.disabled = true;
+                server.notes.push(format!("disabled, as {} has it turned off here", client.name()));
+            }
+        }
+        outcomes.push((entry.name, outcome));
+    }
+    Ok(outcomes)
+}
+
+/// The client with the strongest evidence that the file is its own. Of equals, the one that is listed first.
 fn recognize(syntax: Syntax, file: &Path, document: &Value) -> &'static dyn Client {
-    let candidates = CLIENTS.iter().copied().filter(|client| client.syntax() == syntax);
-    candidates.max_by_key(|client| client.recognize(file, document)).expect("each syntax has a client")
+    let candidates = CLIENTS.iter().copied().filter(|client| client.reads(syntax));
+    candidates.rev().max_by_key(|client| client.recognize(file, document)).expect("each syntax has a client")
 }

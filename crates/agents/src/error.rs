@@ -24,6 +24,8 @@ pub enum FileError {
     NotAnObject(&'static str),
     #[error("`{0}` must map names to servers")]
     InvalidSection(&'static str),
+    #[error("it refers to {}: {cause}", file.display())]
+    Referenced { file: PathBuf, cause: Box<Self> },
     #[error("it has more than {MAX_ENTRIES} servers")]
     TooManyServers,
 }
@@ -33,6 +35,10 @@ pub enum FileError {
 pub enum ServerError {
     #[error("it is cordis-mcp itself, which must not serve its own tools")]
     OwnGateway,
+    #[error("{0}")]
+    NotAServer(&'static str),
+    #[error("{0}")]
+    DefinedElsewhere(&'static str),
     #[error("its entry is not an object")]
     NotAnObject,
     #[error("`{field}` must {expected}")]
@@ -57,6 +63,13 @@ pub enum ServerError {
     InvalidHeaderValue(String),
     #[error("it has more than {MAX_ENTRIES} {0}")]
     TooMany(&'static str),
+}
+
+impl ServerError {
+    /// Whether nothing is lost without a row for this entry.
+    pub fn is_skip(&self) -> bool {
+        matches!(self, Self::OwnGateway | Self::NotAServer(_))
+    }
 }
 
 /// Why nothing was added to a config.

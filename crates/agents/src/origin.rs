@@ -17,15 +17,26 @@ pub struct Origin<'a> {
     pub current_folder: &'a Path,
     /// The user's home folder.
     pub home: &'a Path,
-    /// Reads a file that the config depends on. A conversion touches the file system only through this.
+    /// Reads a file that the config depends on. A conversion touches files only through this and `is_file`.
     pub read: fn(&Path) -> io::Result<String>,
+    /// Whether a path names a file.
+    pub is_file: fn(&Path) -> bool,
 }
 
 impl Origin<'_> {
-    /// The folder in which the file has one of these relative paths.
+    /// The folder that holds the file. For a pipe, that is the project or the current folder.
+    pub(crate) fn folder(&self) -> &Path {
+        let holder = self.file.parent().filter(|folder| *folder != Path::new("/dev") && !folder.ends_with("fd"));
+        holder.or(self.project).unwrap_or(self.current_folder)
+    }
+
+    /// The folder in which the file has one of these relative paths, or is in one that ends in `/`.
     pub(crate) fn folder_above(&self, relative_paths: &[&str]) -> Option<PathBuf> {
-        let relative = relative_paths.iter().find(|relative| self.file.ends_with(relative))?;
-        self.file.ancestors().nth(Path::new(relative).components().count()).map(Into::into)
+        relative_paths.iter().find_map(|relative| {
+            let path = if relative.ends_with('/') { self.file.parent()? } else { self.file };
+            let above = path.ancestors().nth(Path::new(relative).components().count())?;
+            path.ends_with(relative).then(|| above.into())
+        })
     }
 
     /// A further JSON file of the client; null if it is missing or invalid.

@@ -18,22 +18,15 @@ pub enum Transport {
     StreamableHttp,
     /// The older HTTP transport with server-sent events.
     Sse,
+    /// Streamable HTTP, or the older transport if the server turns that down.
+    HttpOrSse,
 }
 
 impl Transport {
-    /// What an address says by convention.
-    pub fn for_url(url: &str) -> Option<Self> {
-        match url.split(['?', '#']).next()?.trim_end_matches('/').rsplit('/').next()? {
-            "sse" => Some(Self::Sse),
-            "mcp" => Some(Self::StreamableHttp),
-            _ => None,
-        }
-    }
-
     fn keyword(self) -> &'static str {
         match self {
             Self::Stdio => "stdio",
-            Self::StreamableHttp => "streamable-http",
+            Self::StreamableHttp | Self::HttpOrSse => "streamable-http",
             Self::Sse => "sse",
         }
     }
@@ -45,8 +38,62 @@ impl Transport {
 pub struct OAuth {
     pub client_id: Option<Template>,
     pub client_secret: Option<Template>,
+    pub client_auth_method: Option<String>,
     pub scopes: Vec<String>,
+    /// The `audience` among the `authorizationParams`.
+    pub audiences: Vec<String>,
     pub callback_port: Option<u16>,
+    pub redirect_uri: Option<Template>,
+    pub issuer: Option<Template>,
+    pub resource: Option<Template>,
+    pub metadata_url: Option<Template>,
+    pub authorization_url: Option<Template>,
+    pub token_url: Option<Template>,
+    pub registration_url: Option<Template>,
+}
+
+impl OAuth {
+    fn to_value(&self) -> Option<Value> {
+        let value = |template: &Option<Template>| template.as_ref().map(Template::to_value);
+        let audience = (!self.audiences.is_empty()).then(|| Value::Text(self.audiences.join(" ")));
+        // A fixed port means a registered redirect address, and other clients have it registered by this name.
+        let is_at_localhost = self.callback_port.is_some() && self.redirect_uri.is_none();
+        map([
+            ("clientId", value(&self.client_id)),
+            ("clientSecret", value(&self.client_secret)),
+            ("clientAuthMethod", self.client_auth_method.clone().map(Value::Text)),
+            ("scopes", list(self.scopes.iter().cloned().map(Value::Text))),
+            ("authorizationParams", map([("audience", audience)])),
+            ("redirectUri", value(&self.redirect_uri)),
+            ("callbackPort", self.callback_port.map(|port| Value::Plain(port.to_string()))),
+            ("callbackHost", is_at_localhost.then(|| Value::Text("localhost".into()))),
+            ("issuer", value(&self.issuer)),
+            ("resource", value(&self.resource)),
+            ("metadataUrl", value(&self.metadata_url)),
+            ("authorizationUrl", value(&self.authorization_url)),
+            ("tokenUrl", value(&self.token_url)),
+            ("registrationUrl", value(&self.registration_url)),
+        ])
+    }
+}
+
+/// The `sandbox` of a row.
+#[derive(Debug, Default)]
+#[allow(missing_docs, reason = "the fields are those of the row")]
+pub struct Sandbox {
+    pub read: Vec<Template>,
+    pub write: Vec<Template>,
+    pub network: bool,
+}
+
+impl Sandbox {
+    fn to_value(&self) -> Option<Value> {
+        map([
+            ("read", list(self.read.iter().map(Template::to_value))),
+            ("write", list(self.write.iter().map(Template::to_value))),
+            ("network", Some(Value::Plain(self.network.to_string()))),
+        ])
+    }
 }
 
 /// A server, in terms that belong to no client.
@@ -63,6 +110,7 @@ pub struct Server {
     pub cwd: Option<Template>,
     pub headers: Vec<(String, Template)>,
     pub oauth: OAuth,
+    pub sandbox: Option<Sandbox>,
     /// Whether the host should fail if this server does not start.
     pub required: bool,
     pub call_timeout_ms: Option<u64>,
@@ -91,6 +139,12 @@ impl Server {
         self.env.retain(|(known, _)| *known != name);
         self.env.push((name, value));
         if self.env.len() > MAX_ENTRIES { Err(ServerError::TooMany("variables")) } else { Ok(()) }
+    }
+
+    /// Gives a local server a variable, unless it has one of that name.
+    pub(crate) fn supply_variable(&mut self, name: &str, value: Template) -> Result<(), ServerError> {
+        let is_wanted = self.transport == Transport::Stdio && self.env.iter().all(|(known, _)| known != name);
+        if is_wanted { self.set_variable(name.into(), value) } else { Ok(()) }
     }
 
     /// Adds a header, in place of any of the same name.
@@ -138,23 +192,17 @@ impl Server {
         let pairs =
             |pairs: &[(String, Template)]| map(pairs.iter().map(|(key, value)| (&**key, Some(value.to_value()))));
         let globs = |names: &[String]| list(names.iter().map(|name| Value::Text(as_glob(name))));
-        let oauth = map([
-            ("clientId", self.oauth.client_id.as_ref().map(Template::to_value)),
-            ("clientSecret", self.oauth.client_secret.as_ref().map(Template::to_value)),
-            ("scopes", list(self.oauth.scopes.iter().map(|scope| text(scope)))),
-            ("callbackPort", self.oauth.callback_port.map(|port| plain(&port))),
-            // A fixed port means a registered redirect address, and other clients have it registered by this name.
-            ("callbackHost", self.oauth.callback_port.map(|_| text("localhost"))),
-        ]);
         let config = map([
             ("serverName", Some(text(&self.name))),
             ("transport", Some(text(self.transport.keyword()))),
+            ("sseFallback", (self.transport == Transport::HttpOrSse).then(|| plain(&true))),
             (self.address_field(), Some(self.address.to_value())),
             ("args", list(self.args.iter().map(Template::to_value))),
             ("env", pairs(&self.env)),
             ("cwd", self.cwd.as_ref().map(Template::to_value)),
             ("headers", pairs(&self.headers)),
-            ("oauth", oauth),
+            ("oauth", self.oauth.to_value()),
+            ("sandbox", self.sandbox.as_ref().and_then(Sandbox::to_value)),
             ("roots", self.roots.then(|| plain(&true))),
             ("toolCallTimeoutMs", self.call_timeout_ms.map(|millis| plain(&millis))),
             ("startupTimeoutMs", self.startup_timeout_ms.map(|millis| plain(&millis))),

@@ -1,6 +1,7 @@
 //! Texts that are completed when their row is loaded, and the `!!js` expressions that they become.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use cordis_config::Value;
 
@@ -81,6 +82,32 @@ impl Template {
 
     pub(crate) fn secret(text: &str) -> Self {
         Self { is_confidential: true, ..Self::literal(text) }
+    }
+
+    pub(crate) fn of_path(path: &Path) -> Self {
+        Self::literal(&path.to_string_lossy())
+    }
+
+    /// The texts one after another. The whole is confidential if any of them is.
+    pub(crate) fn join(parts: impl IntoIterator<Item = Self>) -> Self {
+        let parts: Vec<_> = parts.into_iter().collect();
+        let is_confidential = parts.iter().any(|part| part.is_confidential);
+        Self { is_confidential, ..parts.into_iter().flat_map(|part| part.pieces).collect() }
+    }
+
+    /// This text as a path, with `~` expanded. If it is relative, it counts from `folder`.
+    pub(crate) fn counted_from(self, folder: Option<&Path>) -> Self {
+        let [Piece::Text(start), rest @ ..] = &self.pieces[..] else { return self };
+        let new_start = if start == "~" || start.starts_with("~/") {
+            vec![Piece::Home, Piece::Text(start[1..].into())]
+        } else if let Some(folder) = folder.filter(|_| !start.starts_with('/')) {
+            let below = if start == "." && rest.is_empty() { "" } else { start.trim_start_matches("./") };
+            let path = if below.is_empty() && rest.is_empty() { folder.into() } else { folder.join(below) };
+            vec![Piece::Text(path.to_string_lossy().into())]
+        } else {
+            return self;
+        };
+        new_start.into_iter().chain(rest.iter().cloned()).collect()
     }
 
     /// The text, if it has no other parts.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use host_abi::{ReportedError, Runtime};
@@ -96,7 +97,8 @@ impl Server {
 
     /// A proxy's timeout often cuts an event stream while its server is up, so a call reconnects without a delay.
     pub(super) fn reconnects_on_demand(&self) -> bool {
-        matches!(self.settings.target, Target::Sse(_)) && self.settings.reconnect.enabled
+        let uses_sse = matches!(self.settings.target, Target::Sse(_)) || self.setup.uses_sse.load(Relaxed);
+        uses_sse && self.settings.reconnect.enabled
     }
 
     /// The connection that replaces the `lost` one. If there is none yet, the outcome of one attempt, made at once.

@@ -31,6 +31,9 @@ pub struct Fields {
     pub server_name: String,
     /// How the server is reached.
     pub transport: TransportKind,
+    /// For streamable-http: whether to try the older sse transport if the server turns the handshake down.
+    #[serde(default)]
+    pub sse_fallback: bool,
     /// For stdio: the program, looked up on the child's PATH. No shell is involved.
     #[serde(default)]
     pub command: String,

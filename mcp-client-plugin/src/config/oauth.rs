@@ -48,6 +48,14 @@ pub struct OAuth {
     pub client_metadata_url: Option<String>,
     /// The authorization server, in place of those that the server names. It is trusted to support PKCE.
     pub issuer: Option<String>,
+    /// The address of the authorization server's metadata, in place of the usual ones.
+    pub metadata_url: Option<String>,
+    /// The login page of an authorization server that publishes no metadata. It needs a tokenUrl.
+    pub authorization_url: Option<String>,
+    /// The token endpoint that goes with the authorizationUrl.
+    pub token_url: Option<String>,
+    /// Where a client is registered, in place of the address in the metadata.
+    pub registration_url: Option<String>,
     /// The `resource` parameter, in place of the server's own. Empty leaves it out.
     pub resource: Option<String>,
     /// The scopes to ask for, in place of those that the server suggests.
@@ -60,11 +68,12 @@ pub struct OAuth {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Scalar>")]
     pub authorization_params: BTreeMap<String, String>,
-    /// The port of the redirect address. Any free one, if not given.
+    /// The whole redirect address, as it is registered. On this machine, one without a port gets any free one.
+    pub redirect_uri: Option<String>,
+    /// The port that the browser comes back to. Any free one, if not given.
     pub callback_port: Option<NonZeroU16>,
     /// The host of the redirect address.
-    #[serde(default)]
-    pub callback_host: CallbackHost,
+    pub callback_host: Option<CallbackHost>,
     /// The name under which the login is stored, in place of the serverName.
     pub credential_key: Option<String>,
     /// The limit on each request to the authorization server: 30000, or 10000 in a row with a credentialKey.
@@ -102,8 +111,14 @@ impl OAuth {
             ("clientAuthMethod", "needs a clientSecret")
         } else if !self.client_metadata_url.as_deref().is_none_or(names_a_document) {
             ("clientMetadataUrl", "must be an https URL with a path")
-        } else if self.issuer.as_deref().is_some_and(|issuer| Url::parse(issuer).is_err()) {
-            ("issuer", "must be a URL")
+        } else if let Some(field) = self.invalid_url() {
+            (field, "must be a URL")
+        } else if self.authorization_url.is_some() != self.token_url.is_some() {
+            ("authorizationUrl", "and tokenUrl must be given together")
+        } else if !self.redirect_uri.as_deref().is_none_or(is_redirect_uri) {
+            ("redirectUri", "must be an http URL of localhost, 127.0.0.1 or [::1], or an https URL, without a #")
+        } else if self.redirect_uri.is_some() && self.callback_host.is_some() {
+            ("callbackHost", "cannot be given together with redirectUri")
         } else if !self.scopes.iter().flatten().all(|scope| is_scope(scope)) {
             ("scopes", "must have one scope in each item, without spaces or quotes")
         } else if self.scope.is_some() && self.scopes.is_some() {
@@ -118,6 +133,18 @@ impl OAuth {
             return Ok(());
         };
         Err(Fault::new(["oauth", field], fault))
+    }
+
+    fn invalid_url(&self) -> Option<&'static str> {
+        let urls = [
+            ("issuer", &self.issuer),
+            ("metadataUrl", &self.metadata_url),
+            ("authorizationUrl", &self.authorization_url),
+            ("tokenUrl", &self.token_url),
+            ("registrationUrl", &self.registration_url),
+        ];
+        let invalid = urls.into_iter().find(|(_, url)| url.as_deref().is_some_and(|url| Url::parse(url).is_err()));
+        invalid.map(|(field, _)| field)
     }
 
     /// The scopes that the row asks for in either field, if it does.
@@ -154,6 +181,13 @@ impl OAuth {
     pub fn secret_in_body(&self) -> Option<bool> {
         self.client_auth_method.map(|method| method == ClientAuthMethod::Post)
     }
+}
+
+/// The specification allows only these, as the code would otherwise cross a network in the clear.
+fn is_redirect_uri(text: &str) -> bool {
+    let Ok(url) = Url::parse(text) else { return false };
+    let is_local = url.scheme() == "http" && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    (is_local || url.scheme() == "https") && url.fragment().is_none()
 }
 
 /// RFC 6749, section 3.3.

@@ -9,7 +9,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::fields::{Fields, TransportKind};
+use super::fields::{Fields, Protocol, TransportKind};
 use super::oauth::OAuth;
 use super::sandbox::Sandbox;
 
@@ -35,6 +35,8 @@ pub enum Target {
 
 impl Target {
     pub(super) fn read(fields: &Fields) -> Result<Self, Fault> {
+        let is_streamable = matches!(fields.transport, TransportKind::StreamableHttp);
+        refuse_given([("sseFallback", fields.sse_fallback && !is_streamable)], "the streamable-http transport")?;
         Ok(match fields.transport {
             TransportKind::Stdio => Self::Stdio(program(fields)?),
             TransportKind::StreamableHttp => Self::StreamableHttp(remote(fields)?),
@@ -80,6 +82,8 @@ pub struct Remote {
     /// With lower-case names.
     pub headers: BTreeMap<String, String>,
     pub oauth: Option<Box<OAuth>>,
+    /// Whether to try the older transport if the server turns Streamable HTTP down.
+    pub sse_fallback: bool,
 }
 
 impl Remote {
@@ -163,5 +167,7 @@ fn remote(fields: &Fields) -> Result<Remote, Fault> {
         }
     }
     fields.oauth.iter().try_for_each(OAuth::check)?;
-    Ok(Remote { url, headers, oauth: fields.oauth.clone().map(Box::new) })
+    // The older transport has no modern era.
+    let sse_fallback = fields.sse_fallback && fields.protocol != Protocol::Modern;
+    Ok(Remote { url, headers, oauth: fields.oauth.clone().map(Box::new), sse_fallback })
 }

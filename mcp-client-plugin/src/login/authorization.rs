@@ -74,7 +74,8 @@ pub fn random_text() -> Result<String, getrandom::Error> {
 /// The code in an answer. Not even an error is believed if it comes from another issuer (RFC 9207).
 pub fn code_in<'a>(answer: &'a Answer, metadata: &Metadata) -> Result<&'a str, LoginError> {
     let parameter = |name: &str| answer.get(name).map(String::as_str);
-    let must_match = metadata.promises_iss || parameter("iss").is_some();
+    let has_no_issuer_to_compare = metadata.is_from_row && metadata.issuer.is_none();
+    let must_match = metadata.promises_iss || (parameter("iss").is_some() && !has_no_issuer_to_compare);
     if must_match && parameter("iss") != metadata.issuer.as_deref() {
         return Err(LoginError::WrongIssuer);
     }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, TcpStream};
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use host_abi::Runtime;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use url::{Host, Url};
 
 use crate::config::{CallbackHost, OAuth};
 
@@ -34,13 +35,28 @@ pub struct Callback {
 
 impl Callback {
     pub fn bind(oauth: &OAuth) -> io::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, oauth.callback_port.map_or(0, Into::into)))?;
-        listener.set_nonblocking(true)?;
-        let host = match oauth.callback_host {
-            CallbackHost::Address => "127.0.0.1",
-            CallbackHost::Name => "localhost",
+        let typed = oauth.redirect_uri.as_deref().unwrap_or(match oauth.callback_host.unwrap_or_default() {
+            CallbackHost::Address => "http://127.0.0.1/callback",
+            CallbackHost::Name => "http://localhost/callback",
+        });
+        let mut url = Url::parse(typed).map_err(io::Error::other)?;
+        // An https address is on another machine, which forwards to our port or leaves the user to paste the answer.
+        let is_local = url.scheme() == "http";
+        let own_port = url.port().filter(|port| is_local && *port != 0);
+        let port = oauth.callback_port.map(u16::from).or(own_port).unwrap_or(0);
+        let listener = if url.host() == Some(Host::Ipv6(Ipv6Addr::LOCALHOST)) {
+            TcpListener::bind((Ipv6Addr::LOCALHOST, port))?
+        } else {
+            TcpListener::bind((Ipv4Addr::LOCALHOST, port))?
         };
-        Ok(Self { address: format!("http://{host}:{}/callback", listener.local_addr()?.port()), listener })
+        listener.set_nonblocking(true)?;
+        // An authorization server compares the address as text, so a complete one is not even normalized.
+        if own_port.is_some() || !is_local {
+            return Ok(Self { address: typed.into(), listener });
+        }
+        // This fails only for a URL without a host.
+        let _ = url.set_port(Some(listener.local_addr()?.port()));
+        Ok(Self { address: url.into(), listener })
     }
 
     /// Waits for the request with this state. Any other is turned away, and does not end the login.

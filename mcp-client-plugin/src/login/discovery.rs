@@ -23,6 +23,8 @@ pub enum DiscoveryError {
     NotProtected,
     #[error("the authorization server {0} publishes no metadata; `oauth.issuer` can name another")]
     NoMetadata(String),
+    #[error("{0} holds no metadata of an authorization server; check `oauth.metadataUrl`")]
+    NoMetadataAt(String),
     #[error("cannot read {address}: HTTP {status}")]
     Unreadable { address: String, status: u16 },
     #[error(
@@ -65,11 +67,16 @@ pub async fn discover(web: &Web, server: &Url, challenge: Option<&Challenge>) ->
     let mut search = Search { web, oauth, server, probe_error: None };
     let about = search.resource_metadata(challenge.and_then(|asked| asked.resource_metadata.as_deref())).await?;
     let issuers = oauth.issuer.clone().map_or_else(|| texts(&about["authorization_servers"]), |issuer| vec![issuer]);
-    let metadata = if issuers.is_empty() {
+    let mut metadata = if let Some(metadata) = Metadata::from_row(oauth) {
+        metadata
+    } else if let Some(address) = &oauth.metadata_url {
+        search.metadata_at(address).await?
+    } else if issuers.is_empty() {
         search.as_its_own_issuer(challenge.is_some()).await?
     } else {
         search.first_valid_issuer(&issuers).await?
     };
+    metadata.registration_endpoint = oauth.registration_url.clone().or(metadata.registration_endpoint);
     check_pkce(&metadata, oauth)?;
     if metadata.response_types.as_ref().is_some_and(|types| !types.iter().any(|kind| kind == "code")) {
         return Err(DiscoveryError::NoCodeFlow);
@@ -122,6 +129,19 @@ impl Search<'_> {
             self.probe_error = Some(mismatch);
         }
         Ok(Value::Null)
+    }
+
+    /// The metadata at an address that the row names.
+    async fn metadata_at(&mut self, address: &str) -> Result<Metadata, DiscoveryError> {
+        self.probe_error = None;
+        let Some(metadata) = Metadata::read(&self.probe(address).await) else {
+            return Err(self.probe_error.take().unwrap_or_else(|| DiscoveryError::NoMetadataAt(excerpt(address))));
+        };
+        let found = metadata.issuer.as_deref().unwrap_or(UNNAMED);
+        if !self.oauth.accepts(found) {
+            return Err(DiscoveryError::OtherIssuer { asked: excerpt(address), found: excerpt(found) });
+        }
+        Ok(metadata)
     }
 
     async fn first_valid_issuer(&mut self, issuers: &[String]) -> Result<Metadata, DiscoveryError> {
@@ -212,11 +232,12 @@ impl Search<'_> {
     }
 }
 
-/// The specification refuses metadata that is silent on PKCE. Whoever configures the issuer vouches for it instead.
+/// The specification refuses metadata that is silent on PKCE. Whoever chooses the server vouches for it instead.
 fn check_pkce(metadata: &Metadata, oauth: &OAuth) -> Result<(), DiscoveryError> {
+    let is_chosen = oauth.issuer.is_some() || oauth.metadata_url.is_some() || metadata.is_from_row;
     match &metadata.pkce_methods {
         Some(methods) if !methods.iter().any(|method| method == "S256") => Err(DiscoveryError::NoPkce),
-        None if oauth.issuer.is_none() => {
+        None if !is_chosen => {
             Err(DiscoveryError::UnstatedPkce(excerpt(metadata.issuer.as_deref().unwrap_or_default())))
         }
         _ => Ok(()),

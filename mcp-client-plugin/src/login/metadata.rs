@@ -2,9 +2,11 @@
 
 use serde_json::Value;
 
+use crate::config::OAuth;
+
 #[derive(Default)]
 pub struct Metadata {
-    /// `None` for a server of revision 2025-03-26 that publishes nothing.
+    /// `None` if the server publishes nothing, and the row names none.
     pub issuer: Option<String>,
     pub authorization_endpoint: String,
     pub token_endpoint: String,
@@ -18,6 +20,8 @@ pub struct Metadata {
     pub accepts_client_documents: bool,
     /// Whether each authorization response has `iss` (RFC 9207).
     pub promises_iss: bool,
+    /// Whether the row itself names both endpoints, so that no server has a say in where the code goes.
+    pub is_from_row: bool,
 }
 
 impl Metadata {
@@ -37,6 +41,18 @@ impl Metadata {
             client_auth_methods: texts(&document["token_endpoint_auth_methods_supported"]),
             accepts_client_documents: document["client_id_metadata_document_supported"] == true,
             promises_iss: document["authorization_response_iss_parameter_supported"] == true,
+            is_from_row: false,
+        })
+    }
+
+    /// The endpoints that the row names, if it does.
+    pub fn from_row(oauth: &OAuth) -> Option<Self> {
+        Some(Self {
+            issuer: oauth.issuer.clone(),
+            authorization_endpoint: oauth.authorization_url.clone()?,
+            token_endpoint: oauth.token_url.clone()?,
+            is_from_row: true,
+            ..Self::default()
         })
     }
 

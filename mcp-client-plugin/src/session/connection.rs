@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::{RwLock, SetOnce, watch};
 
 use super::identity::Identity;
+use super::links::Links;
 use super::params::Additions;
 use super::request::Request;
 use crate::config::Settings;
@@ -24,7 +25,7 @@ pub struct Session {
     pub inbox: Arc<Inbox>,
     pub runtime: Runtime,
     pub(super) setup: Arc<Setup>,
-    pub(super) link: Link,
+    pub(super) link: Links,
     pub(super) identity: OnceLock<Identity>,
     /// The level that a modern server gets with each request whose caller is not a modern client.
     pub(super) log_level: Mutex<Option<LogLevel>>,
@@ -95,7 +96,7 @@ impl Session {
 
     /// Whether tools' `x-mcp-header` annotations apply.
     pub fn mirrors_parameters(&self) -> bool {
-        matches!(self.link, Link::Streamable(_)) && self.negotiated.borrow().is_modern()
+        matches!(*self.link, Link::Streamable(_)) && self.negotiated.borrow().is_modern()
     }
 
     /// What the server has written to standard error lately, as the end of a sentence.

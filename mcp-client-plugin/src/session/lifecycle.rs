@@ -1,5 +1,6 @@
 //! Opens, connects and closes a session.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use host_abi::{Row, Runtime};
@@ -8,6 +9,7 @@ use tokio::sync::{SetOnce, watch};
 
 use super::connection::Session;
 use super::identity::Identity;
+use super::links::Links;
 use super::{handshake, listen, questions, restore};
 use crate::config::Settings;
 use crate::failure::Failure;
@@ -29,7 +31,8 @@ impl Session {
     ) -> Result<Arc<Self>, Failure> {
         let (inbox, asked) = Inbox::new(&settings.server_name, runtime, row);
         let inbox = Arc::new(inbox);
-        let link = Link::open(settings, runtime, &inbox, keeper)?;
+        let fallback = Link::fallback(settings, runtime, &inbox, keeper.as_ref());
+        let link = Links::new(Link::open(settings, runtime, &inbox, keeper)?, fallback);
         let session = Arc::new_cyclic(|this| Self {
             settings: Arc::clone(settings),
             inbox,
@@ -54,7 +57,15 @@ impl Session {
     pub async fn connect(self: &Arc<Self>) -> Result<(), Failure> {
         self.link.connect().await?;
         self.meet_client().await?;
-        self.negotiated.send_replace(Arc::new(handshake::negotiate(self).await?));
+        let negotiated = match handshake::negotiate(self).await {
+            Ok(negotiated) => negotiated,
+            Err(refusal) => {
+                self.link.fall_back(refusal, &self.runtime).await?;
+                Box::pin(handshake::negotiate(self)).await?
+            }
+        };
+        self.setup.uses_sse.store(matches!(*self.link, Link::Sse(_)), Relaxed);
+        self.negotiated.send_replace(Arc::new(negotiated));
         listen::start(self).await;
         restore::restore(self, &self.negotiated()).await;
         Ok(())

@@ -24,7 +24,7 @@ pub async fn start(session: &Arc<Session>) {
     let mut opened = session.inbox.tools_changed.subscribe();
     // The task runs even if there is no channel now, as a renewed session may have one.
     session.spawn(listen_across_renewals);
-    let has_channel = match session.link {
+    let has_channel = match *session.link {
         _ if negotiated.is_modern() => !subscriptions::filter_of_lists(&negotiated.offers).is_empty(),
         Link::Streamable(_) => true,
         _ => false,
@@ -46,7 +46,7 @@ async fn listen_across_renewals(session: Arc<Session>) {
                     subscriptions::follow_lists(&session, &negotiated, REOPENING),
                     subscriptions::follow_resources(&session, &negotiated, REOPENING),
                 );
-            } else if let Link::Streamable(http) = &session.link {
+            } else if let Link::Streamable(http) = &*session.link {
                 read_stream(&session, http, &negotiated, &mut backoff).await;
             }
             std::future::pending().await

@@ -11,6 +11,7 @@ mod forward;
 mod handshake;
 mod identity;
 mod lifecycle;
+mod links;
 mod listen;
 mod one_way;
 mod params;

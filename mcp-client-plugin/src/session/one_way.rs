@@ -66,7 +66,7 @@ impl Session {
     /// Tells the server that nobody waits for a request any more.
     pub(super) fn cancel(&self, negotiated: &Arc<NegotiatedSession>, id: u64) {
         // Closing the response has already told a modern server.
-        if matches!(self.link, Link::Streamable(_)) && negotiated.is_modern() {
+        if matches!(*self.link, Link::Streamable(_)) && negotiated.is_modern() {
             return;
         }
         let mut body = Vec::new();

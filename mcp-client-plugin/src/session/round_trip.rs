@@ -28,7 +28,7 @@ impl Session {
             Ok(result) => return Ok(Round::of(result, &negotiated)),
             Err(failure) => failure,
         };
-        if matches!(self.link, Link::Streamable(_)) && quirks::sessions::may_be_forgotten(&negotiated, &failure) {
+        if matches!(*self.link, Link::Streamable(_)) && quirks::sessions::may_be_forgotten(&negotiated, &failure) {
             // Boxed, so that this rare case does not enlarge the future of every call.
             return Box::pin(async {
                 let renewed = self.recover(&negotiated, failure).await?;

@@ -70,6 +70,19 @@ impl Link {
         })
     }
 
+    /// The older HTTP transport, not yet connected, if the row may fall back to it.
+    pub fn fallback(
+        settings: &Settings,
+        runtime: &Runtime,
+        inbox: &Arc<Inbox>,
+        keeper: Option<&Arc<Keeper>>,
+    ) -> Option<Self> {
+        let is_direct = settings.role.shared_server().is_none();
+        let remote = settings.target.remote().filter(|remote| remote.sse_fallback && is_direct)?;
+        let endpoint = Endpoint::new(remote, runtime, keeper.cloned());
+        Some(Self::Sse(Sse::new(endpoint, Arc::clone(inbox), settings.max_message_bytes)))
+    }
+
     /// Does what must precede the first message.
     pub async fn connect(&self) -> Result<(), Failure> {
         match self {

@@ -110,7 +110,9 @@ impl Streamable {
         loop {
             let resumed_from = parser.last_id().map(String::from);
             let ended = match opened {
-                Ok(response) => self.read_events(response, &mut parser, Source::ResponseTo(id)).await,
+                Ok(response) => {
+                    self.read_events(response, &mut parser, Source::ResponseTo(id), negotiated.is_established).await
+                }
                 Err(failure) => Err(failure),
             };
             // A server that names a delay and ends the stream cleanly wants to be polled.
@@ -119,7 +121,7 @@ impl Streamable {
                 ended.as_ref().is_err_and(|failure| matches!(failure.status(), Some(400 | 404 | 405 | 410)));
             let cause = match ended {
                 _ if !self.inbox.is_waiting(id) => return Ok(()),
-                Err(Failure::TooLarge(limit)) => return Err(Failure::TooLarge(limit)),
+                Err(failure @ (Failure::TooLarge(_) | Failure::OldTransport)) => return Err(failure),
                 Err(failure) => format!("the response broke off ({failure})"),
                 Ok(()) => "the response ended without an answer".into(),
             };
@@ -166,7 +168,7 @@ impl Streamable {
         }
         self.session_streams.fetch_add(1, Relaxed);
         let _reading = Reading(&self.session_streams);
-        self.read_events(response, parser, Source::SessionStream).await
+        self.read_events(response, parser, Source::SessionStream, true).await
     }
 
     /// Puts a stream's messages into the inbox, until it ends or the request that it belongs to is answered.
@@ -175,6 +177,7 @@ impl Streamable {
         mut response: HttpResponse,
         parser: &mut EventParser,
         source: Source,
+        is_established: bool,
     ) -> Result<(), Failure> {
         parser.reconnect();
         let mut reader = self.large_bodies.reader();
@@ -183,6 +186,8 @@ impl Streamable {
             while let Some(event) = parser.next_event(&mut chunk).map_err(|_| Failure::TooLarge(self.limit))? {
                 if event.is_message() {
                     self.inbox.receive(event.data, source).await;
+                } else if event.name == "endpoint" && !is_established {
+                    return Err(Failure::OldTransport);
                 }
                 reader.finish();
             }

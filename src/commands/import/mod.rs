@@ -16,8 +16,9 @@ use crate::sources::Trust;
 use crate::terminal::table;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  cordis-mcp import ~/.cursor/mcp.json --write")]
 pub struct Options {
-    /// A config of Claude Desktop, Claude Code, Cursor, VS Code, Gemini CLI or Codex; - for standard input
+    /// A config of another client (--from lists them); - for standard input
     file: Option<PathBuf>,
     /// Append the rows to your config, or a project's servers to its cordis.yml, instead of printing them
     #[arg(long, requires = "file")]
@@ -49,12 +50,12 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     for warning in warnings(&import) {
         tracing::warn!("{warning}");
     }
+    let client = import.client.name();
     ensure!(
         !import.servers.is_empty(),
-        "{} has no server to import under `mcpServers`, `servers` or `mcp_servers`",
+        "{} has no server to import, read as a config of {client}; --from names another client",
         file.display()
     );
-    let client = import.client.name();
     let result = if options.write {
         let updates = write_servers(app, import.servers, import.replaced_in_project).await?;
         format!("Read {} as a config of {client}.\n{}", shell_quoted(&file), report(app, &updates))

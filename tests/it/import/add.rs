@@ -23,7 +23,8 @@ fn a_url_gets_its_transport_and_headers() {
     scene.run(&["add", "b", "http://127.0.0.1:1/sse"]).exits(0);
     scene.run(&["add", "c", "http://127.0.0.1:1/sse", "--transport", "http"]).exits(0);
     let rows = rows_in(&read(&scene.path(USER_CONFIG)));
-    assert_eq!([0, 1, 2].map(|row| &rows[row]["config"]["transport"]), ["streamable-http", "sse", "streamable-http"]);
+    assert_eq!([0, 1, 2].map(|row| &rows[row]["config"]["transport"]), ["streamable-http"; 3]);
+    assert_eq!([0, 1, 2].map(|row| rows[row]["config"]["sseFallback"] == true), [true, true, false]);
     assert_eq!(rows[0]["config"]["headers"], json!({"Authorization": "js: 'Bearer ' + process.env.T"}));
 }
 

@@ -117,7 +117,8 @@ fn gemini_filters_are_names_and_not_globs() {
     assert_eq!(names, ["mcp__local__env", "mcp__remote__add", "mcp__remote__count", "mcp__remote__echo"]);
     let rows = imported.rows();
     assert_eq!(rows[0]["config"]["cwd"], imported.folder("app/tools"));
-    assert_eq!((&rows[2]["disabled"], &rows[2]["config"]["transport"]), (&json!(true), &json!("sse")));
+    assert_eq!((&rows[2]["disabled"], &rows[2]["config"]["sseFallback"]), (&json!(true), &json!(true)));
+    assert_eq!(rows[2]["config"]["toolCallTimeoutMs"], 600_000);
     assert!(imported.said.contains("not carried over: trust"));
 }
 
@@ -155,16 +156,14 @@ fn claude_code_gives_one_project_at_a_time() {
 }
 
 #[test]
-fn a_server_that_was_off_or_sandboxed_is_disabled() {
+fn a_server_that_was_off_is_disabled() {
     let scene = Scene::new();
     let servers = json!({"mcpServers": {"Off": {"command": "x"}, "on": {"command": "x"}}});
     scene.write("app/.mcp.json", &servers);
     scene.write("app/.claude/settings.local.json", json!({"disabledMcpjsonServers": ["Off"]}));
     scene.write(".gemini/settings.json", &servers);
     scene.write(".gemini/mcp-server-enablement.json", json!({"off": {"enabled": false}}));
-    let sandboxed = json!({"Off": {"command": "x", "sandboxEnabled": true}, "on": {"command": "x"}});
-    scene.write("settings.json", json!({"mcp": {"servers": sandboxed}}));
-    for file in ["app/.mcp.json", ".gemini/settings.json", "settings.json"] {
+    for file in ["app/.mcp.json", ".gemini/settings.json"] {
         let rows = rows_in(&scene.run(&["import", file]).exits(0).out);
         assert_eq!((&rows[0]["disabled"], &rows[1]["disabled"]), (&json!(true), &Value::Null), "{file}");
     }
@@ -185,7 +184,9 @@ fn oauth_settings_carry_over_and_load() {
     let expected =
         json!({"clientId": "a", "scopes": ["read", "write"], "callbackPort": 8123, "callbackHost": "localhost"});
     assert_eq!(rows[0]["config"]["oauth"], expected);
-    assert_eq!(rows[1]["config"]["oauth"], json!({"clientId": "b", "clientSecret": "planted", "scopes": ["read"]}));
+    let any_port = "http://localhost/callback";
+    let expected = json!({"clientId": "b", "clientSecret": "planted", "scopes": ["read"], "redirectUri": any_port});
+    assert_eq!(rows[1]["config"]["oauth"], expected);
 }
 
 #[test]

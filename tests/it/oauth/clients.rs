@@ -111,3 +111,36 @@ fn a_registration_follows_a_redirect_only_within_its_origin() {
     }
     assert!(elsewhere.authority.requests().is_empty());
 }
+
+#[test]
+fn a_registered_redirect_address_is_sent_as_it_is() {
+    let provider = Provider::new();
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    for address in [format!("http://localhost:{port}/oauth/back?app=1"), format!("http://127.0.0.1:{port}")] {
+        provider.logged_in(json!({"oauth": {"clientId": "app", "redirectUri": address}}));
+        assert_eq!(provider.asked("redirect_uri"), address);
+        assert_eq!(provider.authority.seen("/token").pop().unwrap().field("redirect_uri"), Some(address));
+    }
+    provider.logged_in(json!({"oauth": {"redirectUri": "http://localhost/any/port"}}));
+    let asked = provider.asked("redirect_uri");
+    assert!(asked.starts_with("http://localhost:") && asked.ends_with("/any/port"), "{asked}");
+    let scene = provider.scene(json!({"oauth": {"redirectUri": "http://app.test/callback"}}));
+    assert!(log_in(&scene).says("oauth.redirectUri").out.is_empty());
+}
+
+#[test]
+fn the_row_can_name_the_endpoints_or_the_metadata() {
+    let provider = Provider::new();
+    provider.rules().about = json!({"authorization_servers": []});
+    let at = |path: &str| format!("{}/{path}", provider.authority.origin);
+    let mut oauth =
+        json!({"authorizationUrl": at("authorize"), "tokenUrl": at("token"), "registrationUrl": at("register")});
+    provider.logged_in(json!({"oauth": oauth})).run(&ECHO).exits(0);
+    assert!(provider.authority.requests().iter().all(|request| !request.path().contains("well-known")));
+    oauth["issuer"] = at("other").into();
+    log_in(&provider.scene(json!({"oauth": oauth}))).exits(1).says("issuer");
+
+    let metadata = json!({"metadataUrl": at(".well-known/openid-configuration")});
+    provider.logged_in(json!({"oauth": metadata})).run(&ECHO).exits(0);
+    log_in(&provider.scene(json!({"oauth": {"metadataUrl": at("absent")}}))).exits(1).says("oauth.metadataUrl");
+}

@@ -1,15 +1,20 @@
 //! Claude Code. Besides the user's servers, `~/.claude.json` has a section for each project.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::client::{Client, Entry, Evidence, UserPlaces, entries_under, texts_in};
-use crate::error::FileError;
+use crate::client::{Client, Evidence, NO_CALL_LIMIT_MS, Timeouts};
+use crate::error::{FileError, ServerError};
+use crate::fields::{members_of, texts_in};
 use crate::origin::Origin;
-use crate::references::{Reference, Scope, shell_variable};
-use crate::template::Piece;
+use crate::places::UserPlaces;
+use crate::references::{Reference, shell_variable};
+use crate::scope::Scope;
+use crate::sections::{Entry, entries_under};
+use crate::server::Server;
+use crate::template::Template;
 
 const PROJECT_FILE: &str = ".mcp.json";
 const USER_FILE: &str = ".claude.json";
@@ -57,7 +62,11 @@ impl Client for ClaudeCode {
             }
         }
         let turned_off = turned_off(local.map_or(document, |(_, section)| section), origin);
+        let denied = deny_rules(origin);
         for entry in &mut entries {
+            let prefix = format!("mcp__{}__", entry.name);
+            let tools = denied.iter().filter_map(|rule| rule.strip_prefix(&prefix));
+            entry.denied_tools = tools.filter(|tool| !tool.contains(['*', '('])).map(String::from).collect();
             entry.is_turned_off = turned_off.contains(&entry.name);
             // It is off in this project only, so the disabled row is the project's.
             if entry.is_turned_off
@@ -79,17 +88,32 @@ impl Client for ClaudeCode {
         true
     }
 
-    fn resolve(&self, reference: Reference, scope: &Scope, _notes: &mut Vec<String>) -> Option<Piece> {
+    fn complete(&self, server: &mut Server, scope: &Scope) -> Result<(), ServerError> {
+        match scope.project {
+            Some(project) => server.supply_variable("CLAUDE_PROJECT_DIR", Template::of_path(project)),
+            None => Ok(()),
+        }
+    }
+
+    fn timeouts(&self) -> Timeouts {
+        Timeouts::MILLISECONDS.with_default(NO_CALL_LIMIT_MS)
+    }
+
+    fn resolve(&self, reference: Reference, scope: &Scope, _notes: &mut Vec<String>) -> Option<Template> {
         let inside = reference.braced()?;
         if inside.split(":-").next() == Some("CLAUDE_PROJECT_DIR") {
             return Some(scope.project_folder());
         }
-        shell_variable(inside)
+        shell_variable(inside).map(Into::into)
+    }
+
+    fn redirect_uri(&self, port: Option<u16>) -> Option<String> {
+        port.is_none().then(|| "http://localhost/callback".into())
     }
 }
 
 fn project_sections(document: &Value) -> impl Iterator<Item = (&Path, &Value)> {
-    document["projects"].as_object().into_iter().flatten().map(|(folder, section)| (Path::new(folder), section))
+    members_of(&document["projects"]).map(|(folder, section)| (Path::new(folder), section))
 }
 
 /// The section of the innermost project that the import is for. Notes the servers of all other projects.
@@ -98,7 +122,7 @@ fn local_section<'a>(document: &'a Value, origin: &Origin, notes: &mut Vec<Strin
     let enclosing = project_sections(document).filter(|(folder, _)| here.starts_with(folder));
     let local = enclosing.max_by_key(|(folder, _)| *folder);
     for (folder, section) in project_sections(document) {
-        let names: Vec<_> = section["mcpServers"].as_object().into_iter().flatten().map(|(name, _)| &**name).collect();
+        let names: Vec<_> = members_of(&section["mcpServers"]).map(|(name, _)| &**name).collect();
         if !names.is_empty() && local.is_none_or(|(local_folder, _)| local_folder != folder) {
             let names = names.join(", ");
             let folder = folder.display();
@@ -122,4 +146,17 @@ fn turned_off(section: &Value, origin: &Origin) -> HashSet<String> {
         }
     }
     names
+}
+
+/// The permission rules that deny something wherever the file's servers run.
+fn deny_rules(origin: &Origin) -> BTreeSet<String> {
+    let mut files = Vec::new();
+    if let Some(project) = origin.folder_above(&[PROJECT_FILE]) {
+        files.extend([".claude/settings.json", ".claude/settings.local.json"].map(|file| project.join(file)));
+    }
+    if origin.folder_above(&[PROJECT_FILE, USER_FILE]).is_some() {
+        files.push(origin.home.join(".claude/settings.json"));
+    }
+    let settings: Vec<_> = files.iter().map(|file| origin.read_json(file)).collect();
+    settings.iter().flat_map(|settings| texts_in(&settings["permissions"]["deny"])).map(String::from).collect()
 }

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::client::{Client, Evidence, UserPlaces};
+use crate::client::{Client, Evidence, Timeouts};
+use crate::places::UserPlaces;
 
 pub struct ClaudeDesktop;
 
@@ -23,5 +24,9 @@ impl Client for ClaudeDesktop {
 
     fn recognize(&self, file: &Path, _document: &Value) -> Option<Evidence> {
         file.ends_with("claude_desktop_config.json").then_some(Evidence::FileName)
+    }
+
+    fn timeouts(&self) -> Timeouts {
+        Timeouts::MILLISECONDS.with_default(240_000)
     }
 }

@@ -4,9 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::client::{Client, Declared, Entry, Evidence, UserPlaces, entries_under};
-use crate::error::FileError;
+use crate::client::{Client, Declared, Evidence, Timeouts};
+use crate::error::{FileError, ServerError};
+use crate::fields::Fields;
 use crate::origin::Origin;
+use crate::places::UserPlaces;
+use crate::scope::Scope;
+use crate::sections::{Entry, entries_under};
 use crate::server::Transport;
 use crate::syntax::Syntax;
 
@@ -41,7 +45,24 @@ impl Client for Codex {
         entries_under(document, "mcp_servers", notes)
     }
 
-    fn remote_transport(&self, _declared: Declared, _url: &str) -> Transport {
+    fn translate(&self, fields: &mut Fields, scope: &Scope) -> Result<(), ServerError> {
+        fields.rename(&["oauth.callback_url"], "oauth.redirect_uri");
+        if fields.has("url") {
+            fields.set_default("oauth.callback_port", scope.document["mcp_oauth_callback_port"].clone());
+            fields.set_default("oauth.redirect_uri", scope.document["mcp_oauth_callback_url"].clone());
+        }
+        Ok(())
+    }
+
+    fn timeouts(&self) -> Timeouts {
+        Timeouts::MILLISECONDS.with_default(300_000)
+    }
+
+    fn remote_transport(&self, _declared: Declared) -> Transport {
         Transport::StreamableHttp
+    }
+
+    fn redirect_uri(&self, port: Option<u16>) -> Option<String> {
+        port.map(|port| format!("http://127.0.0.1:{port}/callback"))
     }
 }

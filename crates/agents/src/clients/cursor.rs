@@ -5,9 +5,13 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::vscode::editor_variable;
-use crate::client::{Client, Evidence, UserPlaces};
-use crate::references::{Reference, Scope};
-use crate::template::Piece;
+use crate::client::{Client, Declared, Evidence, Timeouts};
+use crate::places::UserPlaces;
+use crate::references::Reference;
+use crate::scope::Scope;
+use crate::sections::mentions;
+use crate::server::Transport;
+use crate::template::Template;
 
 const FILE: &str = ".cursor/mcp.json";
 
@@ -34,16 +38,27 @@ impl Client for Cursor {
         if file.ends_with(FILE) {
             return Some(Evidence::FileName);
         }
-        let servers = document["mcpServers"].to_string();
-        let has_reference = ["${env:", "${workspaceFolder", "${userHome}"].iter().any(|start| servers.contains(start));
-        has_reference.then_some(Evidence::References)
+        mentions(&document["mcpServers"], &["${env:", "${workspaceFolder", "${userHome}"])
+            .then_some(Evidence::References)
     }
 
     fn sends_roots(&self) -> bool {
         true
     }
 
-    fn resolve(&self, reference: Reference, scope: &Scope, notes: &mut Vec<String>) -> Option<Piece> {
+    fn timeouts(&self) -> Timeouts {
+        Timeouts::MILLISECONDS.with_default(3_600_000)
+    }
+
+    fn resolve(&self, reference: Reference, scope: &Scope, notes: &mut Vec<String>) -> Option<Template> {
         editor_variable(reference.braced()?, &scope.document["inputs"], scope, notes)
+    }
+
+    fn remote_transport(&self, _declared: Declared) -> Transport {
+        Transport::HttpOrSse
+    }
+
+    fn redirect_uri(&self, port: Option<u16>) -> Option<String> {
+        port.is_none().then(|| "http://localhost:8787/callback".into())
     }
 }

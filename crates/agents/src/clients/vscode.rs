@@ -1,17 +1,18 @@
-//! VS Code, which keeps servers in `mcp.json`, among its settings, or in a workspace file.
+//! VS Code, which keeps servers in `mcp.json`, among its settings, in a workspace file or in that of a dev container.
 
 use std::path::{Path, PathBuf};
 
-use cordis_secrets::credentials::is_credential_name;
 use serde_json::Value;
 
-use crate::client::{Client, Declared, Entry, Evidence, UserPlaces, entries_under, project_by_path};
+use crate::client::{Client, Declared, Evidence, NO_CALL_LIMIT_MS, Timeouts};
 use crate::error::FileError;
-use crate::names::variable_name;
 use crate::origin::Origin;
-use crate::references::{Reference, Scope, shell_variable};
+use crate::places::UserPlaces;
+use crate::references::{Reference, empty_if_unset, shell_variable};
+use crate::scope::Scope;
+use crate::sections::{Entry, entries_under};
 use crate::server::Transport;
-use crate::template::Piece;
+use crate::template::{Piece, Template};
 
 pub struct VsCode;
 
@@ -25,7 +26,7 @@ impl Client for VsCode {
     }
 
     fn project_files(&self) -> &'static [&'static str] {
-        &[".vscode/mcp.json", ".vscode/settings.json"]
+        &[".vscode/mcp.json", ".vscode/settings.json", ".devcontainer/devcontainer.json"]
     }
 
     fn user_files(&self, places: &UserPlaces) -> Vec<PathBuf> {
@@ -38,16 +39,15 @@ impl Client for VsCode {
         files
     }
 
-    fn recognize(&self, _file: &Path, document: &Value) -> Option<Evidence> {
+    fn recognize(&self, file: &Path, document: &Value) -> Option<Evidence> {
         let has_servers = !section(document)["servers"].is_null();
-        (has_servers && document["mcpServers"].is_null()).then_some(Evidence::Layout)
+        let is_unambiguous = document["mcpServers"].is_null() || file.ends_with(".vscode/mcp.json");
+        (has_servers && is_unambiguous).then_some(Evidence::Layout)
     }
 
     fn project_of(&self, origin: &Origin, document: &Value) -> Option<PathBuf> {
-        project_by_path(origin, self.project_files()).or_else(|| {
-            let first_of_workspace = document["folders"][0]["path"].as_str()?;
-            Some(origin.file.parent()?.join(first_of_workspace).components().collect())
-        })
+        let first_of_workspace = document["folders"][0]["path"].as_str()?;
+        Some(origin.folder().join(first_of_workspace).components().collect())
     }
 
     fn entries(&self, document: &Value, _origin: &Origin, notes: &mut Vec<String>) -> Result<Vec<Entry>, FileError> {
@@ -58,44 +58,53 @@ impl Client for VsCode {
         true
     }
 
-    fn resolve(&self, reference: Reference, scope: &Scope, notes: &mut Vec<String>) -> Option<Piece> {
+    fn timeouts(&self) -> Timeouts {
+        Timeouts::MILLISECONDS.with_default(NO_CALL_LIMIT_MS)
+    }
+
+    fn resolve(&self, reference: Reference, scope: &Scope, notes: &mut Vec<String>) -> Option<Template> {
         let inside = reference.braced()?;
-        let piece = editor_variable(inside, &section(scope.document)["inputs"], scope, notes)?;
-        Some(match piece {
-            // VS Code reads an unset variable as empty. A credential must be set, as a server would fail obscurely.
-            Piece::Variable { name, default: None } if inside.starts_with("env:") && !is_credential_name(&name) => {
-                Piece::Variable { name, default: Some(String::new()) }
-            }
-            other => other,
-        })
+        match inside.strip_prefix("env:") {
+            Some(name) => env_variable(name).map(|variable| empty_if_unset(variable).into()),
+            None => editor_variable(inside, &section(scope.document)["inputs"], scope, notes),
+        }
     }
 
     fn expands_tilde(&self) -> bool {
         true
     }
 
-    fn remote_transport(&self, declared: Declared, url: &str) -> Transport {
-        match declared {
-            // VS Code tries Streamable HTTP and then SSE, so only the address tells which one works.
-            Declared::Http => Declared::Nothing.usual_transport(url),
-            _ => declared.usual_transport(url),
-        }
+    fn remote_transport(&self, _declared: Declared) -> Transport {
+        Transport::HttpOrSse
+    }
+
+    fn redirect_uri(&self, port: Option<u16>) -> Option<String> {
+        port.is_none().then(|| "http://127.0.0.1:33418/".into())
     }
 }
 
-/// The object with `servers` and `inputs`. Settings have it under `mcp`, and a workspace file wraps the settings.
+/// The object with `servers` and `inputs`. Settings have it under `mcp`, and other files wrap that.
 fn section(document: &Value) -> &Value {
-    let candidates = [document, &document["mcp"], &document["settings"]["mcp"]];
+    let of_container = &document["customizations"]["vscode"]["mcp"];
+    let candidates = [document, &document["mcp"], &document["settings"]["mcp"], of_container];
     candidates.into_iter().find(|candidate| !candidate["servers"].is_null()).unwrap_or(document)
 }
 
+fn env_variable(name: &str) -> Option<Piece> {
+    shell_variable(name).or_else(|| (!name.is_empty()).then(|| Piece::variable(name.into())))
+}
+
 /// Resolves what is inside `${...}`. `inputs` lists the values that the editor prompts for.
-pub fn editor_variable(inside: &str, inputs: &Value, scope: &Scope, notes: &mut Vec<String>) -> Option<Piece> {
-    Some(match inside.split_once(':').unwrap_or((inside, "")) {
-        ("env", name) if !name.is_empty() => shell_variable(name).unwrap_or_else(|| Piece::variable(name.into())),
+pub fn editor_variable(inside: &str, inputs: &Value, scope: &Scope, notes: &mut Vec<String>) -> Option<Template> {
+    let project_name = scope.project.and_then(Path::file_name);
+    let piece = match inside.split_once(':').unwrap_or((inside, "")) {
+        ("env", name) => env_variable(name)?,
         ("userHome", "") => Piece::Home,
-        ("workspaceFolder" | "workspaceRoot" | "cwd", "") => scope.project_folder(),
-        ("workspaceFolderBasename", "") => match scope.project.and_then(Path::file_name) {
+        ("workspaceFolder" | "workspaceRoot" | "cwd", "") => return Some(scope.project_folder()),
+        ("workspaceFolder", name) if project_name.is_some_and(|own| own == name) => {
+            return Some(scope.project_folder());
+        }
+        ("workspaceFolderBasename", "") => match project_name {
             Some(name) => Piece::Text(name.to_string_lossy().into()),
             None => Piece::CurrentFolderName,
         },
@@ -103,11 +112,10 @@ pub fn editor_variable(inside: &str, inputs: &Value, scope: &Scope, notes: &mut 
         ("input" | "config" | "command" | "workspaceFolder", id) if !id.is_empty() => {
             let input = inputs.as_array().into_iter().flatten().find(|input| input["id"] == id);
             let input = input.unwrap_or(&Value::Null);
-            // The server's name is included, because an input called `token` in another file is another secret.
-            let name = variable_name(&format!("MCP {} {id}", scope.server_name), input["password"] == true);
-            notes.push(format!("${{{inside}}} is now read from the environment variable {name}"));
+            let name = scope.prompted(&format!("${{{inside}}}"), id, input["password"] == true, notes);
             Piece::Variable { name, default: input["default"].as_str().map(Into::into) }
         }
         _ => return None,
-    })
+    };
+    Some(piece.into())
 }
