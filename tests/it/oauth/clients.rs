@@ -138,7 +138,7 @@ fn the_row_can_name_the_endpoints_or_the_metadata() {
     provider.logged_in(json!({"oauth": oauth})).run(&ECHO).exits(0);
     assert!(provider.authority.requests().iter().all(|request| !request.path().contains("well-known")));
     oauth["issuer"] = at("other").into();
-    log_in(&provider.scene(json!({"oauth": oauth}))).exits(1).says("issuer");
+    log_in(&provider.scene(json!({"oauth": oauth}))).exits(1).says("does not come from");
 
     let metadata = json!({"metadataUrl": at(".well-known/openid-configuration")});
     provider.logged_in(json!({"oauth": metadata})).run(&ECHO).exits(0);
