@@ -21,14 +21,16 @@ pub struct App {
     pub sources: Sources,
     /// The process's folder and variables, which the libraries are given.
     pub environment: Environment,
+    /// Whether the command ends after one piece of work, and so waits for no retry.
+    is_one_shot: bool,
     host: OnceLock<Host>,
     signals: Mutex<Signals>,
 }
 
 impl App {
-    pub fn new(sources: Sources) -> io::Result<Self> {
+    pub fn new(sources: Sources, is_one_shot: bool) -> io::Result<Self> {
         let signals = Mutex::new(Signals::listen()?);
-        Ok(Self { sources, environment: Environment::of_process(), host: OnceLock::new(), signals })
+        Ok(Self { sources, environment: Environment::of_process(), is_one_shot, host: OnceLock::new(), signals })
     }
 
     /// The config that applies outside a trusted project, which need not exist unless it was named.
@@ -62,6 +64,9 @@ impl App {
         builder = builder.layer(call_record::get().clone());
         if let Ok(executable) = cordis_os::this_process::executable() {
             builder = builder.background_executable(executable);
+        }
+        if self.is_one_shot {
+            builder = builder.plugin_option(mcp_wire::protocol::ONE_SHOT_OPTION, "");
         }
         let user_config = paths::user_config();
         builder = match (&self.sources.config, &user_config) {

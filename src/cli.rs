@@ -55,6 +55,8 @@ pub enum Command {
     Import(commands::import::Options),
     /// Add a server to the config
     Add(commands::add::Options),
+    /// Store, list or remove the secrets that rows read with ${credential:NAME}
+    Secret(commands::secret::Options),
     /// Approve a project's cordis.yml as it is now, so that its rows run beside yours
     Trust(commands::trust::Options),
     /// Store what servers tell a model now in cordis.lock, and keep later changes from the model
@@ -77,6 +79,17 @@ pub enum Command {
     /// Run one shared server, whose row comes on standard input
     #[command(name = cordis_sharing::SUBCOMMAND, hide = true)]
     BackgroundHost(commands::background::Options),
+}
+
+impl Command {
+    /// Whether it ends by itself after one piece of work.
+    pub fn is_one_shot(&self) -> bool {
+        match self {
+            Self::Serve(_) | Self::Chat(_) | Self::BackgroundHost(_) => false,
+            Self::Status(options) => !options.watch,
+            _ => true,
+        }
+    }
 }
 
 /// Gives each subcommand a `--patch` of its own. As a global option it would keep only the values on one side of the

@@ -63,7 +63,7 @@ fn run(cli: Cli) -> anyhow::Result<Exit> {
     // One thread: the host's work is I/O, and hops between threads would cost more than it does.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
-        let app = App::new(cli.sources)?;
+        let app = App::new(cli.sources, cli.command.is_one_shot())?;
         let outcome = dispatch(&app, cli.command).await;
         app.shut_down().await;
         outcome
@@ -89,6 +89,7 @@ async fn dispatch(app: &App, command: Command) -> anyhow::Result<Exit> {
         Command::Token(options) => app.interruptible(commands::token::run(app, options)).await,
         Command::Import(options) => app.interruptible(commands::import::run(app, options)).await,
         Command::Add(options) => app.interruptible(commands::add::run(app, options)).await,
+        Command::Secret(options) => app.interruptible(commands::secret::run(app, options)).await,
         Command::Trust(options) => app.interruptible(commands::trust::run(app, options)).await,
         Command::Pin(options) => app.interruptible(commands::pin::pin(app, options)).await,
         Command::Unpin(options) => app.interruptible(commands::pin::unpin(app, options)).await,

@@ -80,6 +80,8 @@ pub struct Inspection {
     pub call_timeout_field: Option<String>,
     /// How long the row may take to clean up after [`Row::stopping`]. It gets at least 6 s. Since 1.2.
     pub disposal_timeout: Option<Duration>,
+    /// The names in the user's secret store that the row reads. It is restarted when one of them changes. Since 1.2.
+    pub credentials: Vec<String>,
 }
 
 /// What is wrong with a config, and where.

@@ -249,7 +249,10 @@ impl Table {
     /// `next` is the recipe of the instance that takes its place.
     pub(crate) fn retire(&mut self, instance: Option<Arc<Instance>>, next: Option<&Recipe>, has_successor: bool) {
         let Some(instance) = instance else { return };
-        instance.is_outdated.store(next.is_none_or(|next| next.settings != instance.recipe.settings), Ordering::SeqCst);
+        let old = &instance.recipe;
+        let is_unchanged =
+            next.is_some_and(|next| next.settings == old.settings && next.credentials == old.credentials);
+        instance.is_outdated.store(!is_unchanged, Ordering::SeqCst);
         instance.has_successor.store(has_successor, Ordering::SeqCst);
         instance.retired.cancel();
         self.leaving.push(instance);

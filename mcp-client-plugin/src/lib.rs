@@ -4,6 +4,7 @@ mod backoff;
 mod bridge;
 mod catalog;
 mod config;
+mod credentials;
 mod entries;
 mod environment;
 mod excerpt;
@@ -32,9 +33,10 @@ mod transport;
 
 use std::time::Duration;
 
-use host_abi::{Caller, Config, Error, Inspection, Plugin, Row, Runtime, State, Status};
+use host_abi::{Caller, Config, Error, Fault, Inspection, Plugin, Row, Runtime, State, Status};
 
-use crate::config::{Settings, SettingsError};
+use crate::config::{Scope, Settings};
+use crate::credentials::Resolver;
 
 /// What a row needs to stop, beyond its `closeTimeoutMs`. It may first wait for the lists that it is to store.
 const DISPOSAL_MARGIN: Duration = Duration::from_secs(3);
@@ -57,31 +59,40 @@ impl Plugin for McpClient {
             namespace_field: Some("serverName".into()),
             masked: (!secrets.is_empty()).then_some(masked),
             secrets,
+            credentials: Settings::credential_names(config),
         }
     }
 
     async fn run(config: Config, row: Row) -> Result<(), Error> {
-        let resolved = Settings::resolve(&config, &environment::of(row.runtime()));
-        drop(config);
-        match resolved {
-            Ok(mut settings) => {
-                sharing::assign_role(&mut settings, row.runtime());
-                supervisor::supervise(settings, row).await;
-            }
-            Err(SettingsError::Missing(missing)) => {
-                tracing::warn!("{}: {missing}", missing.server_name);
-                row.report(&Status { state: State::Blocked, error: Some(missing.to_string()), ..Status::default() });
+        let name = config.as_typed["serverName"].as_str().unwrap_or_default().to_owned();
+        let resolver = match Resolver::new(config, row.runtime()).await {
+            Ok(resolver) => resolver,
+            Err(cause) => {
+                tracing::warn!("{name}: {cause}");
+                row.report(&Status { state: State::Blocked, error: Some(cause.to_string()), ..Status::default() });
                 row.stopping().await;
+                return Ok(());
             }
-            Err(fault) => return Err(fault.into()),
-        }
+        };
+        let mut settings = resolver.without_commands().map_err(with_field)?;
+        sharing::assign_role(&mut settings, row.runtime());
+        supervisor::supervise(settings, Some(resolver).filter(Resolver::has_commands), row).await;
         Ok(())
     }
 
     /// `login` asks its caller `{"authorizationUrl": URL}`, which a person must open. The caller need not answer, but
     /// may with `{"redirectedTo": URL}`. `stop` ends the row's shared server, once its requests have finished.
     async fn command(name: String, config: Config, runtime: Runtime, caller: Caller) -> Result<String, Error> {
-        let mut settings = Settings::resolve(&config, &environment::of(&runtime))?;
+        let resolver = Resolver::new(config, &runtime).await?;
+        let mut settings = resolver.without_commands().map_err(with_field)?;
+        // A secret command may ask the user to unlock a vault, so it runs only if its output is needed.
+        let needs_output = match name.as_str() {
+            cordis_sharing::STOP_COMMAND => settings.scope != Scope::Client,
+            _ => settings.target.remote().is_some(),
+        };
+        if needs_output && resolver.has_commands() {
+            settings = resolver.run_commands(settings.startup_timeout, &runtime).await?;
+        }
         match name.as_str() {
             "login" => Ok(login::login(settings, &runtime, &caller).await?),
             "logout" => Ok(login::logout(&settings, &runtime).await?),
@@ -98,6 +109,11 @@ impl Plugin for McpClient {
     fn schema() -> serde_json::Value {
         config::schema()
     }
+}
+
+/// A fault that shows only once the templates have their values. The host has no line number to give for it.
+fn with_field(fault: Fault) -> Error {
+    format!("{}: {fault}", fault.path.join(".")).into()
 }
 
 host_abi::export_plugin!(McpClient);

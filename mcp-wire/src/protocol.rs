@@ -76,6 +76,9 @@ pub mod kind {
     pub const STORED: &str = "stored";
 }
 
+/// The option by which a program tells the `mcp-client` plugin that it will not wait for retries.
+pub const ONE_SHOT_OPTION: &str = "mcp-client.oneShot";
+
 /// The option by which a program has the `mcp-client` plugin store catalogues, and its values.
 pub mod catalogs {
     /// The option's name.

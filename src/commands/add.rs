@@ -45,6 +45,8 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
         (Some(url), []) if url.contains("://") || url.starts_with("${") => remote(&mut server, url, &options)?,
         _ => bail!("give either an http:// or https:// URL, or `--` and then a command"),
     }
+    let mut words = options.url.iter().chain(&options.command).chain(&options.env).chain(&options.header);
+    server.expand_templates = words.any(|word| word.contains(cordis_secrets::references::OPENING));
     server.check_address().with_context(|| format!("cannot add {}", options.name))?;
     let target = if app.runs_project_rows() {
         Target::in_project(app.project())?

@@ -16,6 +16,7 @@ pub mod pin;
 pub mod prompts;
 pub mod reload;
 pub mod resources;
+pub mod secret;
 pub mod serve;
 pub mod status;
 pub mod stop;

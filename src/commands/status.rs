@@ -26,7 +26,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 pub struct Options {
     /// Stay up, and show each change
     #[arg(long)]
-    watch: bool,
+    pub watch: bool,
     #[command(flatten)]
     common: Common,
 }

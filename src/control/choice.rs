@@ -27,7 +27,7 @@ pub fn choose_hosts(app: &App, all: Vec<Listed>) -> anyhow::Result<Vec<Listed>> 
     let named = config.as_ref().filter(|config| app.sources.config.is_some() || config.parent() == Some(&folder));
     let is_named = |host: &Identity| {
         named.zip(host.project.as_ref()).is_some_and(|(config, project)| {
-            config.starts_with(project) || (!host.follows_trust && !Path::new(project).join(".git").exists())
+            config.starts_with(project) || (!host.follows_trust && !cordis_os::folders::is_git_root(Path::new(project)))
         })
     };
 

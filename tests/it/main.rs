@@ -15,6 +15,7 @@ mod pins;
 mod projects;
 mod remote;
 mod sandbox;
+mod secrets;
 mod sharing;
 mod sleep;
 

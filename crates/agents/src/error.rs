@@ -81,13 +81,15 @@ pub enum WriteError {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Trust(#[from] TrustError),
+    #[error(transparent)]
+    Secrets(#[from] cordis_secrets::store::StoreError),
     #[error("it is not a regular file")]
     NotAFile,
     #[error("it is read-only")]
     ReadOnly,
     #[error("another program has changed it meanwhile; try again")]
     ChangedMeanwhile,
-    #[error("there is no home folder to keep a private row in")]
+    #[error("there is no home folder to keep a secret or a private row in")]
     NoHome,
     #[error("cannot keep a private row in {}: {cause}", folder.display())]
     PrivateRow { folder: PathBuf, cause: io::Error },

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use cordis_config::{decode_text, read_bytes};
-use cordis_os::files::{copy_access, is_private};
+use cordis_os::files::copy_access;
 use cordis_os::folders::create_private;
 use tempfile::{Builder, NamedTempFile};
 
@@ -51,11 +51,6 @@ impl LockedFile {
             }
             Err(error) => Err(error.into()),
         }
-    }
-
-    /// Whether only its owner can read it, as is the case for a file that is yet to be made.
-    pub fn is_private(&self) -> bool {
-        self.original.as_ref().is_none_or(|original| is_private(&original.metadata))
     }
 
     /// The bytes that `text` was decoded from; `None` if the file does not exist.

@@ -119,6 +119,7 @@ pub struct Server {
     pub include_tools: Option<Vec<String>>,
     pub exclude_tools: Vec<String>,
     pub roots: bool,
+    pub expand_templates: bool,
     /// The folder for which its client has it; `None` for a server of the user's.
     pub project: Option<PathBuf>,
     /// What the user should know about the conversion.
@@ -203,6 +204,7 @@ impl Server {
             ("headers", pairs(&self.headers)),
             ("oauth", self.oauth.to_value()),
             ("sandbox", self.sandbox.as_ref().and_then(Sandbox::to_value)),
+            ("expandTemplates", self.expand_templates.then(|| plain(&true))),
             ("roots", self.roots.then(|| plain(&true))),
             ("toolCallTimeoutMs", self.call_timeout_ms.map(|millis| plain(&millis))),
             ("startupTimeoutMs", self.startup_timeout_ms.map(|millis| plain(&millis))),

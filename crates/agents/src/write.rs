@@ -3,13 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use cordis_config::{ConfigError, Edit, Member, Node, TrustStore, Value, append_rows, is_json, to_yaml};
+use cordis_config::{ConfigError, Edit, Entry, Member, Node, TrustStore, Value, append_rows, is_json, to_yaml};
 use cordis_os::Environment;
+use cordis_secrets::store::{SecretStore, Secrets};
 use tempfile::NamedTempFile;
 
 use crate::error::WriteError;
 use crate::file::{LockedFile, private_file};
-use crate::secrets::has_secret;
+use crate::secrets::{has_secret, move_secrets, with_stored_values};
 use crate::server::Server;
 
 /// What [`append_servers`] has done.
@@ -19,28 +20,19 @@ pub struct Written {
     pub added: Vec<Server>,
     /// The names that the config had already.
     pub skipped: Vec<String>,
-    /// The name of each server whose row went into a private file, and that file.
+    /// The name of each server whose row a JSON config cannot hold, and the file that the config includes it from.
     pub private_rows: Vec<(String, PathBuf)>,
-    /// Whether a secret was written into the config itself.
-    pub holds_new_secrets: bool,
+    /// The names under which the secrets of the added servers are in the store.
+    pub stored_secrets: Vec<String>,
 }
 
-/// Who is meant to read a config.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Readers {
-    /// Those whom its mode allows.
-    ByMode,
-    /// All who work on its project, whatever its mode: it may be committed.
-    Project,
-}
-
-/// Appends a row for each server whose name `config` does not have yet. Blocks while another writer has the file.
+/// Appends a row for each server whose name `config` does not have yet, and puts its secrets into the store. Blocks while
+/// another writer has either file.
 ///
 /// `composed` gives the config's rows with its includes. It is called while the file is locked. A project that the file
 /// belongs to stays trusted if it was.
 pub fn append_servers(
     config: &Path,
-    readers: Readers,
     servers: Vec<Server>,
     environment: &Environment,
     composed: impl FnOnce() -> Result<Node, ConfigError>,
@@ -49,49 +41,92 @@ pub fn append_servers(
     let file = LockedFile::open(config)?;
     let mut existing = ExistingRows::default();
     existing.add(&composed()?);
-    let may_hold_secrets = readers == Readers::ByMode && file.is_private();
 
     let mut written = Written::default();
-    let mut rows = Vec::new();
-    let mut private_files = Vec::new();
-    for mut server in servers {
+    for server in servers {
         if let Some(known) = existing.servers.get(&server.name) {
-            if server.to_row("").get("config").is_some_and(|config| differ(known, config)) {
+            let known = with_stored_values(known, &Secrets::of(environment).unwrap_or_default());
+            if server.to_row("").get("config").is_some_and(|config| differ(&known, config)) {
                 tracing::warn!("{}: the config has another server of this name; rename one to have both", server.name);
             }
             written.skipped.push(server.name);
-            continue;
+        } else {
+            server.log_notes();
+            written.added.push(server);
         }
-        server.log_notes();
+    }
+    if written.added.is_empty() {
+        return Ok(written);
+    }
+    // Servers without secrets do not need the store, so they can be added whatever state it is in.
+    if !written.added.iter_mut().any(has_secret) {
+        append_added(&file, config, &mut existing, &mut written, environment)?;
+        return Ok(written);
+    }
+
+    let mut store = SecretStore::of(environment).ok_or(WriteError::NoHome)?.lock()?;
+    let secrets_before = store.secrets.clone();
+    // A stored secret wins over a variable, and would be given to each row that waits for its name.
+    let is_taken = |name: &str| environment.var(name).is_some() || existing.credentials.contains(name);
+    for server in &mut written.added {
+        written.stored_secrets.extend(move_secrets(server, &mut store.secrets, is_taken));
+    }
+    // The secrets come first, so that no row is ever without them. After a kill in between, the next run uses them.
+    store.save()?;
+    if let Err(error) = append_added(&file, config, &mut existing, &mut written, environment) {
+        store.secrets = secrets_before;
+        let _ = store.save();
+        return Err(error);
+    }
+    Ok(written)
+}
+
+/// Writes the rows of `written.added`, and fills in `written.private_rows`.
+fn append_added(
+    file: &LockedFile,
+    config: &Path,
+    existing: &mut ExistingRows,
+    written: &mut Written,
+    environment: &Environment,
+) -> Result<(), WriteError> {
+    let mut rows = Vec::new();
+    let mut private_files = Vec::new();
+    for server in &written.added {
         let row = server.to_row(&existing.take_free_id(&server.name));
-        let holds_secret = has_secret(&mut server);
         // JSON has no way to write an expression.
-        if (holds_secret && !may_hold_secrets) || (is_json(config) && has_expression(&row)) {
+        if is_json(config) && has_expression(&row) {
             let text = to_yaml(&Value::List(vec![row]).into());
             let private = write_private_row(&server.name, &text, environment)?;
             rows.push(include(existing.take_free_id(&format!("{}-private", server.name)), private.path()));
             written.private_rows.push((server.name.clone(), private.path().into()));
             private_files.push((private, text));
         } else {
-            written.holds_new_secrets |= holds_secret;
             rows.push(row);
         }
-        written.added.push(server);
     }
-    if !rows.is_empty() {
-        let after = file.encode(&append_rows(&file.text, config, &rows)?);
-        let new_files = private_files.iter().map(|(private, text)| (private.path(), text.as_bytes())).collect();
-        let edit = Edit { file: config, before: file.bytes(), after: &after, new_files };
-        match TrustStore::of(environment) {
-            Some(store) => store.keep_across(&edit, || file.replace(&after))?,
-            None => file.replace(&after)?,
-        }
-        // Until the config refers to them, a failure removes the private files again.
-        for (private, _) in &mut private_files {
-            private.disable_cleanup(true);
-        }
+    let new_files = private_files.iter().map(|(private, text)| (private.path(), text.as_bytes())).collect();
+    replace_keeping_trust(file, config, &append_rows(&file.text, config, &rows)?, new_files, environment)?;
+    // Until the config refers to them, a failure removes the private files again.
+    for (private, _) in &mut private_files {
+        private.disable_cleanup(true);
     }
-    Ok(written)
+    Ok(())
+}
+
+/// Gives the config at `path` a new text. `new_files` are those that the text includes and that were just made.
+fn replace_keeping_trust(
+    file: &LockedFile,
+    path: &Path,
+    text: &str,
+    new_files: Vec<(&Path, &[u8])>,
+    environment: &Environment,
+) -> Result<(), WriteError> {
+    let after = file.encode(text);
+    let edit = Edit { file: path, before: file.bytes(), after: &after, new_files };
+    match TrustStore::of(environment) {
+        Some(store) => store.keep_across(&edit, || file.replace(&after)),
+        None => file.replace(&after),
+    }
 }
 
 fn write_private_row(name: &str, text: &str, environment: &Environment) -> Result<NamedTempFile, WriteError> {
@@ -129,12 +164,15 @@ struct ExistingRows {
     ids: HashSet<String>,
     /// The config of each server, by its name.
     servers: HashMap<String, Node>,
+    /// The names in their `${credential:NAME}`.
+    credentials: HashSet<String>,
 }
 
 impl ExistingRows {
     fn add(&mut self, rows: &Node) {
         for row in rows.items() {
             self.ids.extend(row.get("id").and_then(Node::text).map(Into::into));
+            self.credentials.extend(Entry { node: row.clone() }.credentials());
             if let Some(config) = row.get("config") {
                 if let Some(name) = config.get("serverName").and_then(Node::text) {
                     self.servers.insert(name.into(), config.clone());

@@ -1,6 +1,9 @@
 //! The fields that every row has.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+
+use cordis_secrets::references::names_in;
 
 use crate::error::ConfigError;
 use crate::node::{Member, Node, Value};
@@ -40,6 +43,17 @@ impl Entry {
         let is_path =
             (name.contains('/') && !name.starts_with('@')) || name.ends_with(".so") || name.ends_with(".dylib");
         self.node.get("name").filter(|_| is_path).map(|node| node.at.resolve(name))
+    }
+
+    /// The names in its `${credential:NAME}`, as far as they are written out. Without `expandTemplates` it has none.
+    pub fn credentials(&self) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        if let Some(config) = self.node.get("config")
+            && config.get("expandTemplates").is_some_and(|switch| switch.boolean() != Some(false))
+        {
+            collect_credentials(config, &mut names);
+        }
+        names
     }
 
     /// A field of the row, even if it is null.
@@ -99,6 +113,15 @@ impl Entry {
             _ => required.text().map(|name| vec![name.into()]),
         };
         names.ok_or_else(|| self.fault("inject", "must be a list of service names"))
+    }
+}
+
+fn collect_credentials(node: &Node, names: &mut BTreeSet<String>) {
+    match &node.value {
+        Value::Text(text) | Value::Expression(text) => names.extend(names_in(text).map(String::from)),
+        Value::List(items) => items.iter().for_each(|item| collect_credentials(item, names)),
+        Value::Map(members) => members.iter().for_each(|member| collect_credentials(&member.node, names)),
+        Value::Null | Value::Plain(_) => {}
     }
 }
 

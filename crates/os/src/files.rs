@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -22,6 +22,29 @@ pub fn private_options() -> OpenOptions {
 /// Makes this thread's writes past the limit on file size (`ulimit -f`) fail, where they would end the process.
 pub fn survive_file_size_limit() {
     let _ = SigSet::from(Signal::SIGXFSZ).thread_block();
+}
+
+/// Gives a file new content in one step, for the user alone. After a kill or a power cut it has the old or the new.
+///
+/// Writers of the same file must take turns. That makes a fixed name for the draft safe, so the drafts of killed writers
+/// do not pile up.
+pub fn replace_private(path: &Path, content: &[u8]) -> io::Result<()> {
+    let draft = path.with_added_extension("new");
+    let replace = || {
+        let mut file = private_options().create(true).truncate(true).open(&draft)?;
+        file.write_all(content)?;
+        file.sync_all()?;
+        fs::rename(&draft, path)
+    };
+    replace().inspect_err(|_| _ = fs::remove_file(&draft))?;
+    // The file is in place, so a file system that cannot sync a folder is no reason to report a failure.
+    let _ = File::open(path.parent().unwrap_or(path)).and_then(|folder| folder.sync_all());
+    Ok(())
+}
+
+/// Whether this error says that there is no file at the path.
+pub fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
 /// Closes an existing file or socket to all but its owner.

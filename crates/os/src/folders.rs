@@ -35,7 +35,11 @@ pub fn for_sockets(environment: &Environment) -> Vec<PathBuf> {
 
 /// The root of the Git work tree that holds `folder`, or else `folder` itself.
 pub fn project_of(folder: &Path) -> &Path {
+    folder.ancestors().find(|candidate| is_git_root(candidate)).unwrap_or(folder)
+}
+
+/// Whether this folder is the root of a Git work tree.
+pub fn is_git_root(folder: &Path) -> bool {
     // In a linked work tree and in a submodule, `.git` is a file.
-    let is_root = |candidate: &&Path| candidate.join(".git").is_file() || candidate.join(".git/HEAD").exists();
-    folder.ancestors().find(is_root).unwrap_or(folder)
+    folder.join(".git").is_file() || folder.join(".git/HEAD").exists()
 }

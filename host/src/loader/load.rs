@@ -8,6 +8,7 @@ use cordis_config::{
     Composer, ConfigError, Entry, Evaluator, Location, Node, PROJECT_FILE, Sources, Spec, Value, mask_by_name, to_yaml,
 };
 use cordis_os::Environment;
+use cordis_secrets::store::{Secret, SecretStore};
 use cordis_secrets::text::conceal;
 use foldhash::quality::FixedState;
 use host_abi::Inspection;
@@ -190,10 +191,11 @@ impl Loader {
         let recipe = (!disabled).then(|| -> Result<_, ConfigError> {
             let inspected = self.inspect(&entry, evaluator, &mut inspection);
             let (library, settings) = fault.map_or(inspected, Err)?;
+            let credentials = self.stored_credentials(&entry, &inspection.credentials)?;
             let field = inspection.call_timeout_field.take().unwrap_or_else(|| "its time limit".into());
             let call_timeout = inspection.call_timeout.zip(Some(field));
             let disposal_timeout = inspection.disposal_timeout.unwrap_or_default().max(MIN_DISPOSAL_TIMEOUT);
-            Ok(Arc::new(Recipe { library, settings, inject, call_timeout, disposal_timeout }))
+            Ok(Arc::new(Recipe { library, settings, credentials, inject, call_timeout, disposal_timeout }))
         });
         let field = inspection.namespace_field.unwrap_or_else(|| "config".into());
         let claim = inspection.namespace.map(|namespace| Claim {
@@ -217,6 +219,17 @@ impl Loader {
         };
         row.recipe = recipe.map(|recipe| recipe.map_err(|fault| fault.in_row(row.id())));
         row
+    }
+
+    /// What the secret store has for these names. It is watched only by a host whose rows read it.
+    fn stored_credentials(&mut self, entry: &Entry, names: &[String]) -> Result<Vec<Option<Secret>>, ConfigError> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let Some(store) = SecretStore::of(&self.environment) else { return Ok(Vec::new()) };
+        self.sources.note(&store.file());
+        let secrets = store.read().map_err(|error| entry.fault("config", &error).temporary_if(error.is_temporary()))?;
+        Ok(names.iter().map(|name| secrets.get(name).cloned()).collect())
     }
 
     /// Leaves in `inspection` what the plugin could tell, even of a faulty row.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use cordis_config::{ConfigError, Location};
 use cordis_pins::Pins;
+use cordis_secrets::store::Secret;
 
 use crate::library::{Library, Settings};
 
@@ -14,6 +15,8 @@ use crate::library::{Library, Settings};
 pub(crate) struct Recipe {
     pub(crate) library: Library,
     pub(crate) settings: Settings,
+    /// What the secret store has for each name that the row reads.
+    pub(crate) credentials: Vec<Option<Secret>>,
     pub(crate) inject: Vec<String>,
     /// How long a call may take, and what that limit is called.
     pub(crate) call_timeout: Option<(Duration, String)>,

@@ -69,7 +69,7 @@ pub struct Fields {
     /// The limit on closing the connection and ending the server.
     #[serde(default = "five_seconds")]
     pub close_timeout_ms: Millis,
-    /// Whether `${credential:NAME}` is resolved in command, args, env, cwd, url and headers.
+    /// Whether `${credential:NAME}` is resolved in command, args, env, cwd, url, headers and oauth.clientSecret.
     #[serde(default)]
     pub expand_templates: bool,
     /// Whether the host fails to start if this server does.

@@ -12,7 +12,6 @@ mod values;
 
 use std::time::Duration;
 
-use cordis_os::Environment;
 use host_abi::{Config, Fault};
 
 use self::fields::{Fields, MIN_SUMMARY_LENGTH};
@@ -23,7 +22,7 @@ pub use self::role::{Role, SharedServer};
 pub use self::sandbox::Sandbox;
 pub use self::secrets::find_secrets;
 pub use self::target::{Program, Remote, Target};
-pub use self::templates::MissingCredentials;
+pub use self::templates::Credentials;
 use crate::naming;
 
 pub struct Settings {
@@ -51,15 +50,6 @@ pub struct Settings {
     pub template_secrets: Vec<String>,
 }
 
-/// Why a config cannot be used to connect.
-#[derive(Debug, thiserror::Error)]
-pub enum SettingsError {
-    #[error("{}: {}", .0.path.join("."), .0.message)]
-    Fault(#[from] Fault),
-    #[error(transparent)]
-    Missing(#[from] MissingCredentials),
-}
-
 impl Settings {
     /// Checks a config without resolving its templates. The result describes the row, but is not for connecting.
     pub fn check(config: &Config) -> Result<Self, Fault> {
@@ -70,13 +60,19 @@ impl Settings {
         Self::from_fields(fields, config)
     }
 
-    /// Reads a config and resolves its templates.
-    pub fn resolve(config: &Config, environment: &Environment) -> Result<Self, SettingsError> {
-        let mut fields = Fields::read(config)?;
-        let mut template_secrets = Vec::new();
-        if fields.expand_templates {
-            template_secrets = templates::expand(&mut fields, |name| environment.text(name))?;
+    /// The names in a config's templates, sorted.
+    pub fn credential_names(config: &Config) -> Vec<String> {
+        if config.value["expandTemplates"] != true {
+            return Vec::new();
         }
+        Fields::read(config).map(|mut fields| templates::names(&mut fields).into_iter().collect()).unwrap_or_default()
+    }
+
+    /// Reads a config and resolves its templates.
+    pub fn resolve(config: &Config, credentials: &Credentials) -> Result<Self, Fault> {
+        let mut fields = Fields::read(config)?;
+        let template_secrets =
+            if credentials.is_empty() { Vec::new() } else { templates::expand(&mut fields, credentials) };
         let evaluated = serde_json::json!(fields).to_string();
         Ok(Self { evaluated, template_secrets, ..Self::from_fields(fields, config)? })
     }

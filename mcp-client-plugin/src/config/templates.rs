@@ -1,35 +1,33 @@
 //! `${credential:NAME}` in the fields of a row that has `expandTemplates`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cordis_secrets::credentials::basic_credentials;
+use cordis_secrets::references::{OPENING, has_malformed, names_in, substitute};
+use cordis_secrets::store::Secret;
 use host_abi::Fault;
+use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::fields::Fields;
+use super::secrets::find_secrets;
 
-const OPENING: &str = "${credential:";
-/// Stands for a `url` with a template while the other fields are checked, as any part of it may be missing until then.
+/// Stands for a `url` whose templates have no values yet, as any part of it may be missing until then.
 const PLACEHOLDER_URL: &str = "https://unresolved.invalid/";
 
-/// The credentials that a row names and that have no value.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "no value for the credential {}; set it as an environment variable where cordis-mcp is started",
-    Vec::from_iter(names.iter().cloned()).join(", ")
-)]
-pub struct MissingCredentials {
-    pub server_name: String,
-    names: BTreeSet<String>,
+/// What each name in a row's templates stands for.
+pub type Credentials = BTreeMap<String, Secret>;
+
+/// The names in the row's templates.
+pub fn names(fields: &mut Fields) -> BTreeSet<String> {
+    texts(fields).flat_map(|(_, text)| names_in(text)).map(String::from).collect()
 }
 
 /// Checks that each template is well formed, and replaces a `url` that has one with a placeholder.
 pub fn check(fields: &mut Fields) -> Result<(), Fault> {
-    for (field, text) in texts(fields) {
-        if text.match_indices(OPENING).any(|(start, _)| split_template(&text[start..]).is_none()) {
-            let rule = "a credential's name has only letters, digits and _, starts with no digit, and ends with }";
-            return Err(Fault::new([field], format!("has a malformed template: {rule}")));
-        }
+    if let Some((field, _)) = texts(fields).find(|(_, text)| has_malformed(text)) {
+        let rule = "a credential's name has only letters, digits and _, starts with no digit, and ends with }";
+        return Err(Fault::new([field], format!("has a malformed template: {rule}")));
     }
     if fields.url.contains(OPENING) {
         fields.url = PLACEHOLDER_URL.into();
@@ -37,39 +35,45 @@ pub fn check(fields: &mut Fields) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Replaces each template with its value, which the host masks from then on. An empty value counts as missing.
-/// Returns all that is masked.
-pub fn expand<'a>(
-    fields: &mut Fields,
-    look_up: impl Fn(&str) -> Option<&'a str>,
-) -> Result<Vec<String>, MissingCredentials> {
+/// Replaces each template with its value, which the host masks from then on. Returns all that is masked.
+///
+/// A command that has not run is replaced with a digest of its text. The fields are then not fit for connecting, but
+/// they tell this row from any other, and are the same in each host.
+pub fn expand(fields: &mut Fields, credentials: &Credentials) -> Vec<String> {
     let mut secrets = Vec::new();
-    let url_has_template = fields.url.contains(OPENING);
-    let mut missing = BTreeSet::new();
-    for (_, text) in texts(fields) {
-        *text = substitute(text, |name| match look_up(name) {
-            Some(value) if !value.is_empty() => {
+    let mut values = BTreeMap::new();
+    for (name, secret) in credentials {
+        let value = match secret {
+            Secret::Value(value) => {
                 secrets.extend(spellings(value));
-                value
+                value.clone()
             }
-            _ => {
-                missing.insert(name.to_owned());
-                ""
-            }
-        });
+            Secret::Command(command) => digest(command),
+        };
+        values.insert(name.as_str(), value);
     }
-    if !missing.is_empty() {
-        return Err(MissingCredentials { server_name: fields.server_name.clone(), names: missing });
+    let url_has_template = fields.url.contains(OPENING);
+    let url_has_command = names_in(&fields.url).any(|name| matches!(credentials.get(name), Some(Secret::Command(_))));
+    for (_, text) in texts(fields) {
+        *text = substitute(text, |name| values.get(name).map(String::as_str));
     }
-    // A server sees, and may repeat, these parts of the address in another encoding than the value has.
-    if url_has_template && let Ok(url) = Url::parse(&fields.url) {
+    if url_has_command {
+        fields.url = format!("{PLACEHOLDER_URL}{}", digest(&fields.url));
+    } else if url_has_template && let Ok(url) = Url::parse(&fields.url) {
+        // A server sees, and may repeat, these parts of the address in another encoding than the value has.
         let basic = basic_credentials(&url);
         secrets.extend([basic.as_deref(), url.password(), url.query()].into_iter().flatten().map(String::from));
     }
+    // A value may be a whole connection string, of which a server repeats only the password.
+    secrets.extend(find_secrets(&serde_json::json!(fields)).0);
     for secret in &secrets {
         host_abi::conceal(secret);
     }
-    Ok(secrets)
+    secrets
+}
+
+fn digest(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
 }
 
 /// A value as it is, without the space around it, and as URLs encode it.
@@ -80,49 +84,11 @@ fn spellings(value: &str) -> [String; 4] {
 
 /// Each text in which templates count, with the name of its field.
 fn texts(fields: &mut Fields) -> impl Iterator<Item = (&'static str, &mut String)> {
+    let client_secret = fields.oauth.as_mut().and_then(|oauth| oauth.client_secret.as_mut());
     [("command", &mut fields.command), ("cwd", &mut fields.cwd), ("url", &mut fields.url)]
         .into_iter()
         .chain(fields.args.iter_mut().map(|text| ("args", text)))
         .chain(fields.env.values_mut().map(|text| ("env", text)))
         .chain(fields.headers.values_mut().map(|text| ("headers", text)))
-}
-
-/// The name in the template with which `text` starts, and the text after the template.
-fn split_template(text: &str) -> Option<(&str, &str)> {
-    let (name, rest) = text.strip_prefix(OPENING)?.split_once('}')?;
-    let is_name = name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    is_name.then_some((name, rest))
-}
-
-/// Values are inserted as they are, and not searched for templates in turn.
-fn substitute<'a>(mut text: &str, mut value_of: impl FnMut(&str) -> &'a str) -> String {
-    let mut expanded = String::new();
-    while let Some(start) = text.find(OPENING)
-        && let Some((name, rest)) = split_template(&text[start..])
-    {
-        expanded.push_str(&text[..start]);
-        expanded.push_str(value_of(name));
-        text = rest;
-    }
-    expanded + text
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-        #[test]
-        fn only_templates_change_and_values_are_not_expanded(around in "[${}:aé]{0,8}", value in "[a$]{0,3}") {
-            let value = value + "${credential:B}";
-            let text = [&around, "${credential:A}", &around, "${credential:_1}"].concat();
-            prop_assert_eq!(substitute(&text, |_| &value), [&*around, &value, &around, &value].concat());
-        }
-    }
+        .chain(client_secret.map(|text| ("oauth", text)))
 }

@@ -11,6 +11,7 @@ use std::{fs, io};
 use cordis_os::folders;
 use host_abi::{Client, Runtime};
 use mcp_wire::protocol::catalogs;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -52,9 +53,11 @@ pub struct Store {
     root: PathBuf,
     mode: Mode,
     settings: Arc<Settings>,
-    /// Has taken in all of the folder's name but the login, which can change while the row runs.
+    /// Has taken in all of the folder's name but the login and `resolved`, which can change while the row runs.
     digest: Sha256,
     keeper: Option<Arc<Keeper>>,
+    /// A digest of the settings with the output of the row's secret commands; empty until that is noted.
+    resolved: Mutex<Vec<u8>>,
 }
 
 impl Store {
@@ -77,12 +80,18 @@ impl Store {
             settings: Arc::clone(settings),
             digest: digest.chain_update([0]),
             keeper,
+            resolved: Mutex::default(),
         })
+    }
+
+    pub fn note_resolved(&self, settings: &Settings) {
+        *self.resolved.lock() = Sha256::digest(&settings.evaluated).to_vec();
     }
 
     fn folder(&self) -> PathBuf {
         let login = self.keeper.as_ref().and_then(|keeper| keeper.login()).unwrap_or_default();
-        self.root.join(hex::encode(&self.digest.clone().chain_update(login).finalize()[..16]))
+        let digest = self.digest.clone().chain_update(login).chain_update(&*self.resolved.lock());
+        self.root.join(hex::encode(&digest.finalize()[..16]))
     }
 
     /// Whether a catalogue may be stored for some client.

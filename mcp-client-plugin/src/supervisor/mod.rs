@@ -5,6 +5,7 @@ mod liveness;
 mod login;
 mod recorder;
 mod retry;
+mod secret_commands;
 mod status;
 mod tools;
 
@@ -15,15 +16,18 @@ use std::time::Duration;
 use cordis_sharing::REFETCH_METHOD;
 use futures_util::future::join;
 use host_abi::{Row, RowLogLine, State};
+use mcp_wire::protocol::ONE_SHOT_OPTION;
 
 use self::liveness::Liveness;
 use self::login::LoginWait;
 use self::recorder::{Recorder, Restored};
 use self::retry::{Decision, RetryPolicy};
+use self::secret_commands::SecretCommands;
 use self::status::Reporter;
 use self::tools::{Fetcher, Publisher};
 use crate::bridge::{Server, ServerService};
 use crate::config::{Role, Settings, Start};
+use crate::credentials::Resolver;
 use crate::failure::Failure;
 use crate::process;
 use crate::session::{Request, Session, restore_log_level};
@@ -34,7 +38,8 @@ use crate::transport::background;
 /// the processors from an agent that is asking for its lists just then.
 const START_DELAY: Duration = Duration::from_millis(100);
 
-pub async fn supervise(settings: Settings, row: Row) {
+/// `resolver` is for a row with secret commands, whose `settings` lack their output.
+pub async fn supervise(settings: Settings, resolver: Option<Resolver>, row: Row) {
     for name in settings.target.unexpanded() {
         let advice = "write !!js process.env.NAME to read a variable";
         tracing::warn!("{}: the `${{...}}` in {name} is passed on as text; {advice}", settings.server_name);
@@ -52,6 +57,7 @@ pub async fn supervise(settings: Settings, row: Row) {
         recorder: &recorder,
         service: &service,
         login,
+        secret_commands: SecretCommands::new(&server, &recorder, resolver),
         liveness: Liveness::default(),
         session: None,
     };
@@ -69,7 +75,7 @@ pub async fn supervise(settings: Settings, row: Row) {
         recorder.finish(session).await;
     }
     supervisor.close().await;
-    if let Some(shared) = server.settings.role.shared_server().filter(|_| row.is_outdated())
+    if let Some(shared) = supervisor.secret_commands.settings.role.shared_server().filter(|_| row.is_outdated())
         && let Err(error) = background::release(shared, &server.runtime)
     {
         tracing::debug!("{}: its shared server stays until it is idle: {error}", shared.name);
@@ -84,6 +90,7 @@ struct Supervisor<'a> {
     recorder: &'a Recorder<'a>,
     service: &'a ServerService,
     login: LoginWait,
+    secret_commands: SecretCommands<'a>,
     liveness: Liveness,
     /// The connection that is being made, used or closed.
     session: Option<Arc<Session>>,
@@ -101,6 +108,7 @@ impl Supervisor<'_> {
     /// Publishes the stored catalogue, and returns when the server is to be started.
     async fn begin(&mut self) {
         let Server { settings, runtime, activity, .. } = self.server;
+        self.secret_commands.run_before_catalog(&mut self.login).await;
         match (self.recorder.restore().await, settings.start) {
             (Restored::Nothing, _) | (_, Start::Eager) => {}
             (Restored::Exact, Start::Lazy) => self.sleep().await,
@@ -198,15 +206,15 @@ impl Supervisor<'_> {
             }
             match policy.after(&cause, uptime) {
                 Decision::Retry(delay, attempt) => {
-                    tracing::warn!("{name}: {cause}; attempt {attempt} of {max_attempts} in {} ms", delay.as_millis());
+                    self.log_retry(&cause, &format!("attempt {attempt} of {max_attempts} in {} ms", delay.as_millis()));
                     self.restart_after(delay, &cause).await;
                 }
                 Decision::KeepTrying(delay) => {
-                    tracing::warn!("{name}: {cause}; trying again every {} ms", delay.as_millis());
+                    self.log_retry(&cause, &format!("trying again every {} ms", delay.as_millis()));
                     self.restart_after(delay, &cause).await;
                 }
                 Decision::Postpone(delay) => {
-                    tracing::warn!("{name}: {cause}; trying again in {} ms", delay.as_millis());
+                    self.log_retry(&cause, &format!("trying again in {} ms", delay.as_millis()));
                     let pause = runtime.sleep(delay);
                     self.reporter.report(State::Retrying, Some(&cause), Some(delay));
                     join(self.close(), pause).await;
@@ -229,6 +237,18 @@ impl Supervisor<'_> {
         }
     }
 
+    /// A command that ends soon does not wait for retries. So it tells the first cause, and nothing of what is planned.
+    fn log_retry(&self, cause: &Failure, plan: &str) {
+        let name = &self.server.settings.server_name;
+        if self.server.runtime.option(ONE_SHOT_OPTION).is_none() {
+            tracing::warn!("{name}: {cause}; {plan}");
+        } else if self.reporter.state() == State::Retrying {
+            tracing::debug!("{name}: {cause}");
+        } else {
+            tracing::warn!("{name}: {cause}");
+        }
+    }
+
     /// Closes the connection and waits for `delay`, or until a call asks for a connection.
     async fn restart_after(&mut self, delay: Duration, cause: &Failure) {
         let pause = self.server.runtime.timeout(delay, self.server.connection_wanted.notified());
@@ -240,7 +260,8 @@ impl Supervisor<'_> {
     /// Connects, serves the connection, and returns why it has ended. `Ok` means that the row now counts as asleep.
     async fn run_connection(&mut self, connected_at: &mut Option<Duration>) -> Result<(), Failure> {
         let Server { settings, runtime, connection, established, setup, health, .. } = self.server;
-        let session = Session::open(settings, runtime, Some(self.row), self.login.keeper.clone(), Arc::clone(setup))?;
+        let resolved = self.secret_commands.settings_for_start(&mut self.login).await?;
+        let session = Session::open(resolved, runtime, Some(self.row), self.login.keeper.clone(), Arc::clone(setup))?;
         self.session = Some(Arc::clone(&session));
         self.reporter.edit(|status| status.pid = session.pid());
         self.reporter.report(self.reporter.state(), None, None);

@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 
 use crate::bridge::{Bridge, Server, ServerService, ToolTable};
 use crate::catalog::Catalog;
+use crate::config::Settings;
 use crate::oauth::Keeper;
 use crate::session::Session;
 use crate::stored::{Found, Item, Mode, Store, StoredCatalog, StoredTools};
@@ -70,6 +71,13 @@ impl<'a> Recorder<'a> {
         // A name that another row has taken is reported once the server has listed it too.
         let is_published = self.row.publish_with_own_names(definitions, own_names, bridge).is_ok();
         if is_published && !is_provisional { Restored::Exact } else { Restored::Provisional }
+    }
+
+    /// From now on, the catalogue is the one for these settings, which hold the output of the row's secret commands.
+    pub fn note_resolved(&self, settings: &Settings) {
+        if let Some(store) = &self.store {
+            store.note_resolved(settings);
+        }
     }
 
     /// Notes a list of tools that a server which is started anew would give.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use cordis_agents::{Readers, Server, Written, append_servers};
+use cordis_agents::{Server, Written, append_servers};
 use cordis_config::{Sources, Spec};
 use cordis_mcp::Focus;
 use cordis_os::folders::project_of;
@@ -36,13 +36,6 @@ impl Target {
         let config = project.join(CONFIG_FILE_NAME);
         Ok(Self { project: (!paths::is_user_config(&config)).then_some(project), config })
     }
-
-    /// A file at the root of a Git work tree is likely to be committed, however it was chosen.
-    fn readers(&self) -> Readers {
-        let is_at_git_root = self.config.ends_with(CONFIG_FILE_NAME) && self.config.with_file_name(".git").exists();
-        let is_projects = self.project.is_some() || (is_at_git_root && !paths::is_user_config(&self.config));
-        if is_projects { Readers::Project } else { Readers::ByMode }
-    }
 }
 
 pub struct Update {
@@ -61,7 +54,7 @@ pub async fn add_to_config(app: &App, target: Target, servers: Vec<Server>) -> a
             let existing = Some(config.as_path()).filter(|config| !files.is_missing(config));
             read_rows(existing, &mut files, &environment).map(Spec::nest)
         };
-        let written = append_servers(config, target.readers(), servers, &environment, composed)
+        let written = append_servers(config, servers, &environment, composed)
             .with_context(|| format!("nothing was added to {}", config.display()))?;
         anyhow::Ok(Update { target, written })
     };
@@ -94,7 +87,7 @@ pub fn report(app: &App, updates: &[Update]) -> String {
 }
 
 fn describe(update: &Update) -> String {
-    let Written { added, skipped, private_rows, holds_new_secrets } = &update.written;
+    let Written { added, skipped, private_rows, stored_secrets } = &update.written;
     let config = shell_quoted(&update.target.config);
     let mut out = String::new();
     if !skipped.is_empty() {
@@ -104,8 +97,9 @@ fn describe(update: &Update) -> String {
         let label = |server: &Server| server.name.clone() + if server.disabled { " (disabled)" } else { "" };
         out += &format!("Added {} to {config}.\n", added.iter().map(label).collect::<Vec<_>>().join(", "));
     }
-    if *holds_new_secrets {
-        out += "That file now holds secrets. Only you can read it; keep it out of version control.\n";
+    if !stored_secrets.is_empty() {
+        let names = stored_secrets.join(", ");
+        out += &format!("The secrets {names} are in your secret store; the config only names them.\n");
     }
     for (name, file) in private_rows {
         out += &format!("The row of {name} is included from {}, which only you can read.\n", shell_quoted(file));

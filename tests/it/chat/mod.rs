@@ -4,7 +4,7 @@ mod conversation;
 mod endpoint;
 mod files;
 mod model;
-mod pty;
+pub mod pty;
 mod reasoning;
 mod schemas;
 mod terminal;

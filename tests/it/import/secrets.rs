@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::{USER_CONFIG, entry, env_of, mode, read, set_mode};
-use crate::support::Scene;
+use super::{USER_CONFIG, entry, env_of, mode, read, rows_in, set_mode};
+use crate::secrets::{STORE, stored};
+use crate::support::{Scene, kill_at_each_step};
 
 fn with_secret() -> Scene {
     let scene = Scene::new();
@@ -25,7 +26,9 @@ fn none_is_printed_wherever_it_stands() {
     });
     scene.write("mcp.json", json!({"mcpServers": servers}));
     scene.run(&["-vv", "import", "mcp.json"]).exits(0).hides("planted").says("A_ARGS_1_SECRET");
+    assert!(!scene.path(STORE).exists());
     scene.run(&["-vv", "import", "mcp.json", "--write"]).exits(0).hides("planted");
+    assert!(!read(&scene.path(USER_CONFIG)).contains("planted"));
 }
 
 #[test]
@@ -40,30 +43,86 @@ fn printed_rows_read_each_secret_from_a_variable_of_its_own() {
 }
 
 #[test]
-fn a_new_config_is_private_and_holds_it() {
+fn a_new_config_is_private_and_only_names_it() {
     let scene = with_secret();
-    scene.run(&["import", "mcp.json", "--write"]).exits(0).hides("planted").says("version control");
+    scene.run(&["import", "mcp.json", "--write"]).exits(0).hides("planted").says("A_API_KEY");
     assert_eq!((mode(&scene.path(USER_CONFIG)), mode(&scene.path(".config/cordis-mcp"))), (0o600, 0o700));
     assert_eq!(env_of(&scene, "a")["API_KEY"], "planted");
-    scene.run(&["config"]).exits(0).hides("planted");
+    scene.run(&["config"]).exits(0).says("${credential:A_API_KEY}").hides("planted");
 }
 
 #[test]
-fn a_config_that_others_can_read_includes_it_from_a_private_file() {
+fn a_shared_config_tells_a_colleague_what_to_set_and_a_second_run_changes_nothing() {
     let scene = with_secret();
     let config = scene.write("cordis.yml", "# ours\n");
     set_mode(&config, 0o644);
-    scene.run(&["import", "mcp.json", "--write"]).exits(0).hides("planted").says("only you can read");
-    scene.run(&["import", "mcp.json", "--write"]).exits(0).says("Skipped a, open");
+    scene.run(&["import", "mcp.json", "--write"]).exits(0).hides("planted");
+    let before = (read(&config), stored(&scene));
+    scene.run(&["import", "mcp.json", "--write"]).exits(0).says("Skipped a, open").hides("another server");
+    assert_eq!((read(&config), stored(&scene)), before);
     assert!(!read(&config).contains("planted") && mode(&config) == 0o644);
-    assert_eq!(env_of(&scene, "a")["API_KEY"], "planted");
 
-    let private = scene.path(".config/cordis-mcp/private");
-    let modes: Vec<_> = private.read_dir().unwrap().map(|file| mode(&file.unwrap().path())).collect();
-    assert_eq!(modes, [0o600]);
-    // As it is for a colleague who shares the config.
-    std::fs::remove_dir_all(private).unwrap();
-    scene.run(&["tools"]).exits(0).says("mcp__open__echo").hides("mcp__a__");
+    std::fs::remove_file(scene.path(STORE)).unwrap();
+    scene.run(&["tools"]).says("mcp__open__echo").hides("mcp__a__").says("secret set A_API_KEY");
+}
+
+#[test]
+fn a_name_is_never_taken_from_another_value_a_variable_or_a_row_that_waits_for_it() {
+    let mut scene = with_secret();
+    scene.run_with_input(&["secret", "set", "A_API_KEY"], "mine").exits(0);
+    scene.set_env("A_API_KEY_2", "a variable");
+    scene.run(&["add", "waits", "-e", "KEY=${credential:A_API_KEY_3}", "--", "x"]).exits(0);
+    scene.run(&["import", "mcp.json", "--write"]).exits(0);
+    let expected = json!({"A_API_KEY": {"value": "mine"}, "A_API_KEY_4": {"value": "planted"}});
+    assert_eq!(stored(&scene), expected);
+    scene.run(&["-c", "other.yml", "import", "mcp.json", "--write"]).exits(0);
+    assert_eq!(stored(&scene)["A_API_KEY"], expected["A_API_KEY"]);
+}
+
+#[test]
+fn the_server_gets_each_text_as_it_was_written() {
+    let mut scene = Scene::new();
+    scene.set_env("HOST", "db");
+    let env =
+        json!({"DB": "pg://me:p@ss@${HOST}/x", "PEM_KEY": "a\nb\n", "A": "${A_TOKEN:-abc}", "B": "${credential:"});
+    scene.write(".mcp.json", json!({"mcpServers": {"a": entry(json!({"env": env}))}}));
+    scene.run(&["-c", "cordis.yml", "import", ".mcp.json", "--write"]).exits(0);
+    let got = env_of(&scene, "a");
+    assert_eq!(
+        ["DB", "PEM_KEY", "A", "B"].map(|name| &got[name]),
+        ["pg://me:p@ss@db/x", "a\nb\n", "abc", "${credential:"]
+    );
+}
+
+#[test]
+fn harmless_values_stay_in_the_config() {
+    let scene = Scene::new();
+    let env = json!({"MAX_TOKENS": "4096", "AUTH_MODE": "oauth", "GOOGLE_APPLICATION_CREDENTIALS": "/keys/shop.json"});
+    let headers = json!({"X-MCP-Toolsets": "repos,issues", "X-Api-Version": "2026-01-01", "Accept-Language": "en"});
+    let servers = json!({
+        "a": {"command": "x", "args": ["--token-file", "/run/token", "--max-tokens", "8000"], "env": env},
+        "b": {"url": "https://host/mcp?features=database,docs", "headers": headers},
+    });
+    scene.write("mcp.json", json!({"mcpServers": servers}));
+    scene.run(&["import", "mcp.json", "--write"]).exits(0);
+    let rows = rows_in(&read(&scene.path(USER_CONFIG)));
+    assert_eq!([&rows[0]["config"]["env"], &rows[1]["config"]["headers"]], [&env, &headers]);
+    assert!(!scene.path(STORE).exists());
+}
+
+#[test]
+fn after_a_kill_at_any_step_no_row_lacks_its_secret() {
+    let scene = Scene::new();
+    let reset = || {
+        scene.write("cordis.yml", "[]");
+        let _ = std::fs::remove_file(scene.path(STORE));
+    };
+    let check = || {
+        if rows_in(&read(&scene.path("cordis.yml"))) != json!([]) {
+            assert_eq!(stored(&scene), json!({"A_API_KEY": {"value": "planted"}}));
+        }
+    };
+    kill_at_each_step(|| scene.command(&["add", "a", "-e", "API_KEY=planted", "--", "x"]), reset, check);
 }
 
 #[test]

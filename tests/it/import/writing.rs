@@ -140,5 +140,5 @@ fn a_full_disk_is_told_and_leaves_nothing_behind() {
     let (scene, output) = cut_short("trap '' XFSZ;");
     Done::from(output).exits(2).says("nothing was added").says("File too large").hides("planted");
     assert!(!scene.path(".cordis.yml.new").exists());
-    assert_eq!(scene.path(".config/cordis-mcp/private").read_dir().unwrap().count(), 0);
+    assert_eq!(crate::secrets::stored(&scene), serde_json::json!({}));
 }

@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod built;
+mod kills;
 pub mod rows;
 mod running;
 mod scene;
@@ -9,6 +10,7 @@ mod shared;
 use std::time::{Duration, Instant};
 
 pub use self::built::{artifact, cargo, fixture, root};
+pub use self::kills::kill_at_each_step;
 pub use self::running::{Running, logged};
 pub use self::scene::{Done, Scene};
 pub use self::shared::SharedScene;

@@ -1,9 +1,10 @@
 //! Keeps the approvals in a private folder. Each project has a file of its own, so a host watches only its own.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
+use cordis_os::files::{is_absent, replace_private};
 use cordis_os::folders::{create_private, is_private};
 use cordis_os::{Environment, is_resource_shortage};
 use sha2::{Digest, Sha256};
@@ -149,23 +150,13 @@ impl TrustStore {
         open().map_err(|error| self.error(error))
     }
 
-    /// The caller holds the lock, which makes a fixed name for the draft safe. So drafts of killed writers do not pile up.
+    /// The caller holds the lock.
     fn write(&self, approval: &Approval) -> Result<(), TrustError> {
-        let replace = || {
-            let draft = self.folder.join("draft");
-            let mut file = cordis_os::files::private_options().create(true).truncate(true).open(&draft)?;
-            file.write_all(&serde_json::to_vec_pretty(approval)?)?;
-            file.sync_all()?;
-            fs::rename(draft, self.file_of(&approval.project))
-        };
+        let replace = || replace_private(&self.file_of(&approval.project), &serde_json::to_vec_pretty(approval)?);
         replace().map_err(|error| self.error(error))
     }
 
     fn error(&self, cause: io::Error) -> TrustError {
         TrustError { folder: self.folder.clone(), cause }
     }
-}
-
-fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
