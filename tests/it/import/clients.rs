@@ -185,7 +185,8 @@ fn oauth_settings_carry_over_and_load() {
         json!({"clientId": "a", "scopes": ["read", "write"], "callbackPort": 8123, "callbackHost": "localhost"});
     assert_eq!(rows[0]["config"]["oauth"], expected);
     let any_port = "http://localhost/callback";
-    let expected = json!({"clientId": "b", "clientSecret": "planted", "scopes": ["read"], "redirectUri": any_port});
+    let stored = "${credential:CURSOR_CLIENT_SECRET}";
+    let expected = json!({"clientId": "b", "clientSecret": stored, "scopes": ["read"], "redirectUri": any_port});
     assert_eq!(rows[1]["config"]["oauth"], expected);
 }
 

@@ -7,7 +7,7 @@ use cordis_secrets::credentials::{
     is_harmless, is_secret_name, is_secret_option, named_secrets, random_runs, url_passwords, url_secrets,
 };
 
-use super::harmless::{is_commit, is_setting, names_a_secret};
+use super::harmless::{is_commit, is_setting, names_a_secret, resembles_token};
 use crate::server::Server;
 use crate::template::{Piece, Template, UNKNOWN, is_identifier};
 
@@ -40,7 +40,8 @@ pub fn texts_of(server: &mut Server) -> Vec<Text<'_>> {
     }
     for (name, template) in &mut server.env {
         let value = template.outline();
-        let is_marked = names_a_secret(name, &value) || (template.is_confidential && !is_setting(name, &value));
+        let is_plain_setting = is_setting(name, &value) && !resembles_token(&value);
+        let is_marked = names_a_secret(name, &value) || (template.is_confidential && !is_plain_setting);
         texts.push(Text { name: name.clone(), is_marked, ..Text::unmarked(&format!("env.{name}"), template) });
     }
     for (name, template) in &mut server.headers {

@@ -34,11 +34,14 @@ pub fn names_a_secret(name: &str, value: &str) -> bool {
     is_secret_name(&without_lookalikes) && !is_setting(name, value)
 }
 
-/// Under a name that could be either, such as `AUTH_HEADER` or `API_KEY_PROJECT`, this little is enough.
-fn resembles_token(value: &str) -> bool {
+/// This little is enough under a name that could be either, such as `AUTH_HEADER`, and in a `.env` file.
+pub fn resembles_token(value: &str) -> bool {
     let mixes = |run: &str| run.contains(char::is_alphabetic) && run.contains(char::is_numeric);
     let has_scheme = value.split_once(' ').is_some_and(|(scheme, _)| is_harmless(scheme));
-    has_scheme || value.split(|c: char| !c.is_alphanumeric()).any(|run| run.len() >= DISTINCTIVE && mixes(run))
+    let has_symbols = value.contains(['$', '!', '#', '%', '^', '*', '+']);
+    has_scheme
+        || has_symbols
+        || value.split(|c: char| !c.is_alphanumeric()).any(|run| run.len() >= DISTINCTIVE && mixes(run))
 }
 
 /// Base64 may start with a slash too, but it has no dot.
