@@ -35,16 +35,9 @@ static MCP_CLIENT: &PageAligned<[u8]> = &PageAligned(*include_bytes!(concat!(env
 /// A [`Builder`] whose rows can use `mcp-client`.
 #[allow(unsafe_code)]
 pub fn builder() -> Builder {
-    // SAFETY: build.rs builds this library from the workspace that the host comes from, whenever that changes.
+    // SAFETY: build.rs builds this library from the workspace that the host comes from, whenever that changes. Rust
+    // code has no indirect functions, which are what would run during its relocation.
     unsafe { Builder::new().plugin_built_with_host(&MCP_CLIENT_NAMES, &MCP_CLIENT.0) }
-}
-
-/// Has this process share the code of `mcp-client` with all others of the same executable, once a host has loaded it.
-/// That saves over 2 MiB, and is worth its millisecond in a process that lives long.
-#[doc(hidden)]
-pub fn share_plugin_code() {
-    #[cfg(target_os = "linux")]
-    cordis_os::embedded::share_loaded_copy(&MCP_CLIENT.0);
 }
 
 /// What the rows of `mcp-client` do with stored catalogues. Unless one of these is [applied](Self::apply), they store

@@ -4,12 +4,14 @@ use std::os::fd::{IntoRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
-use std::pin::{Pin, pin};
-use std::task::Poll;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use async_ffi::FfiFuture;
 use futures_util::FutureExt;
-use futures_util::future::{AbortHandle, Abortable, poll_fn};
+use futures_util::future::{AbortHandle, Abortable};
+use pin_project_lite::pin_project;
 use tokio::sync::oneshot;
 
 use crate::{HttpError, HttpRequest, HttpResponse, Pipe, Refusal, guard, raw};
@@ -73,13 +75,12 @@ impl Runtime {
     }
 
     /// Runs `future`, and drops it if it has not finished after `limit`.
-    pub async fn timeout<T>(&self, limit: Duration, future: impl Future<Output = T>) -> Result<T, Elapsed> {
-        let (mut future, mut timer) = (pin!(future), self.sleep(limit));
-        poll_fn(|context| match future.as_mut().poll(context) {
-            Poll::Ready(value) => Poll::Ready(Ok(value)),
-            Poll::Pending => Pin::new(&mut timer).poll(context).map(|()| Err(Elapsed)),
-        })
-        .await
+    pub fn timeout<T>(
+        &self,
+        limit: Duration,
+        future: impl Future<Output = T>,
+    ) -> impl Future<Output = Result<T, Elapsed>> {
+        Timeout { future, runtime: self, limit, timer: None }
     }
 
     /// Puts a pipe, a socket or any other descriptor that can be polled on the host's reactor, in non-blocking mode.
@@ -103,6 +104,31 @@ impl Runtime {
         request: &HttpRequest<'_>,
     ) -> impl Future<Output = Result<HttpResponse, HttpError>> + Send + use<> {
         request.send(&self.0)
+    }
+}
+
+pin_project! {
+    /// An `async fn` would hold `future` twice: as its argument, and pinned.
+    struct Timeout<'a, F> {
+        #[pin]
+        future: F,
+        runtime: &'a Runtime,
+        limit: Duration,
+        // It is started when the future first has to wait.
+        timer: Option<FfiFuture<()>>,
+    }
+}
+
+impl<F: Future> Future for Timeout<'_, F> {
+    type Output = Result<F::Output, Elapsed>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        if let Poll::Ready(value) = this.future.poll(context) {
+            return Poll::Ready(Ok(value));
+        }
+        let timer = this.timer.get_or_insert_with(|| this.runtime.0.sleep((*this.limit).into()));
+        timer.poll_unpin(context).map(|()| Err(Elapsed))
     }
 }
 

@@ -105,10 +105,11 @@ impl Builder {
         self
     }
 
-    /// Like [`plugin`](Self::plugin), but skips the check of the ABI's layout, which is a good part of a host's start.
+    /// Like [`plugin`](Self::plugin), but neither checks the library nor copies its code, which would be a good part of
+    /// a host's start.
     ///
     /// # Safety
-    /// The library was built from the same `host-abi` as this host.
+    /// The library was built from the same `host-abi` as this host, and needs none of its own code to be relocated.
     #[doc(hidden)]
     #[allow(unsafe_code)]
     pub unsafe fn plugin_built_with_host(mut self, names: &[&str], library: &'static [u8]) -> Self {

@@ -2,7 +2,13 @@
 
 use cordis_os::Environment;
 use host_abi::Runtime;
+use parking_lot::Mutex;
+
+/// All rows of a host have the same environment, so they share one copy.
+static LATEST: Mutex<Option<Environment>> = Mutex::new(None);
 
 pub fn of(runtime: &Runtime) -> Environment {
-    Environment::new(runtime.folder(), runtime.variables())
+    let mut latest = LATEST.lock();
+    latest.take_if(|known| known.folder() != runtime.folder() || !known.variables().eq(runtime.variables()));
+    latest.get_or_insert_with(|| Environment::new(runtime.folder(), runtime.variables())).clone()
 }

@@ -20,21 +20,21 @@ pub struct ServerTool {
 
 impl ServerTool {
     /// `base` carries the caller, what it has sent beside the arguments, and the reservation.
-    pub async fn call(&self, session: &Session, arguments: &str, base: Request<'_>) -> Result<Reply, Failure> {
+    pub async fn call(&self, session: &Session, arguments: &str, base: &Request<'_>) -> Result<Reply, Failure> {
         let mirrored: Vec<_> = self
             .mirrors
             .iter()
             .filter_map(|mirror| Some((mirror.header.as_str(), encode_value(&mirror.value(arguments)?).into())))
             .collect();
-        let members = [r#""name":"#, &json::quote(&self.raw_name), r#","arguments":"#, arguments];
+        let members = [r#""name":""#, &json::escape(&self.raw_name), r#"","arguments":"#, arguments];
         let request = Request {
             method: method::CALL_TOOL,
             members: &members,
             subject: Some(&self.raw_name),
             mirrored: &mirrored,
             requires_task: self.requires_task,
-            ..base
+            ..*base
         };
-        session.forward(request).await
+        session.forward(&request).await
     }
 }

@@ -6,8 +6,6 @@
 //! assert_eq!(out, br#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo"}}"#);
 //! ```
 
-use std::borrow::Cow;
-
 use crate::{RpcError, json};
 
 fn write(out: &mut Vec<u8>, head: &[&str], body: &[&str]) {
@@ -15,15 +13,6 @@ fn write(out: &mut Vec<u8>, head: &[&str], body: &[&str]) {
     // With room for the framing that follows, so that it does not move a large buffer.
     out.reserve(pieces().map(|piece| piece.len()).sum::<usize>() + 2);
     pieces().for_each(|piece| out.extend_from_slice(piece.as_bytes()));
-}
-
-/// What stands between the quotes of `text` as a JSON string. An ordinary method name costs no allocation.
-fn escaped(text: &str) -> Cow<'_, str> {
-    if text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
-        return text.into();
-    }
-    let quoted = json::quote(text);
-    quoted[1..quoted.len() - 1].to_owned().into()
 }
 
 /// Closes the method's string, and opens `params` if there are any.
@@ -34,12 +23,12 @@ fn after_method(params: &[&str]) -> &'static str {
 /// Appends a request whose `params` is the concatenation of the pieces. Without pieces it has no `params`.
 pub fn request(out: &mut Vec<u8>, id: u64, method: &str, params: &[&str]) {
     let mut digits = itoa::Buffer::new();
-    write(out, &[r#""id":"#, digits.format(id), r#","method":""#, &escaped(method), after_method(params)], params);
+    write(out, &[r#""id":"#, digits.format(id), r#","method":""#, &json::escape(method), after_method(params)], params);
 }
 
 /// Appends a notification whose `params` is the concatenation of the pieces.
 pub fn notification(out: &mut Vec<u8>, method: &str, params: &[&str]) {
-    write(out, &[r#""method":""#, &escaped(method), after_method(params)], params);
+    write(out, &[r#""method":""#, &json::escape(method), after_method(params)], params);
 }
 
 /// Appends a successful response. `id` is JSON, and `result` the concatenation of the pieces.

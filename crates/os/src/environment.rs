@@ -11,7 +11,7 @@ use std::sync::Arc;
 /// let environment = cordis_os::Environment::new("/work", [("HOME", "/home/me")]);
 /// assert_eq!(environment.config_folder().unwrap().to_str(), Some("/home/me/.config/cordis-mcp"));
 /// ```
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Environment {
     folder: Arc<Path>,
     variables: Arc<BTreeMap<OsString, OsString>>,

@@ -3,7 +3,7 @@
 //! This crate logs nothing, because a plugin's dependencies do not reach the host's log. It returns its warnings.
 
 pub mod claim;
-#[cfg(target_os = "linux")]
+#[cfg(all(feature = "embedded", target_os = "linux"))]
 pub mod embedded;
 mod environment;
 pub mod files;

@@ -20,14 +20,13 @@ const MAX_EXTENSIONS: u32 = 5;
 /// Resolves after `duration`, or later if the host was paused near its end. A sleep of zero lets all other tasks and
 /// pending I/O go first.
 pub(super) fn sleep(handle: Handle, duration: Duration) -> impl Future<Output = ()> + Send {
-    let deadline = Instant::now().checked_add(duration);
+    let mut now = Instant::now();
     async move {
         if duration.is_zero() {
             return tokio::task::yield_now().await;
         }
-        let Some(mut deadline) = deadline else { return std::future::pending().await };
+        let Some(mut deadline) = now.checked_add(duration) else { return std::future::pending().await };
         let mut extensions = 0;
-        let mut now = Instant::now();
         while now < deadline {
             let left = deadline - now;
             let due = now + left.saturating_sub(WATCHED_STRETCH).max(STEP).min(left);

@@ -1,4 +1,4 @@
-//! The ABI edge: opens a copy of a library and checks that it fits this host.
+//! The ABI edge: opens a library and checks that it fits this host.
 #![allow(unsafe_code)]
 
 use std::mem::ManuallyDrop;
@@ -16,22 +16,26 @@ use crate::lend;
 /// The messages of abi_stable can run to pages.
 const MAX_ERROR_WORDS: usize = 30;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum LayoutCheck {
-    Run,
-    /// Only for a library that was built together with this host.
-    Skip,
+/// The bytes of a library.
+#[derive(Clone, Copy)]
+pub(super) enum Source<'a> {
+    /// Part of the executable, and built together with this host, so it needs no checks.
+    BuiltWithHost(&'static [u8]),
+    Other(&'a [u8]),
 }
 
-pub(super) fn load(bytes: &[u8], layout_check: LayoutCheck) -> Result<ModuleRef, LoadError> {
-    image::check(bytes)?;
+pub(super) fn load(source: Source<'_>) -> Result<ModuleRef, LoadError> {
+    let library = match source {
+        Source::BuiltWithHost(bytes) => open_embedded(bytes)?,
+        Source::Other(bytes) => image::check(bytes).and_then(|()| copy::open(bytes, open))?,
+    };
     // It is never unloaded, because its code may be referred to from anywhere for as long as the process lives.
-    let library = ManuallyDrop::new(copy::open(bytes, open)?);
+    let library = ManuallyDrop::new(library);
     // SAFETY: `export_plugin!` makes this symbol a `LibHeader`, whose magic and version `upgrade` checks before use.
     let symbol = unsafe { library.get::<AbiHeaderRef>(ENTRY_POINT.as_bytes()) };
     let header = symbol.and_then(|header| header.upgrade()).map_err(|error| LoadError::EntryPoint(summarise(error)))?;
     check_version(header)?;
-    if layout_check == LayoutCheck::Run {
+    if let Source::Other(_) = source {
         check_layout(header)?;
     }
     // SAFETY: the version and the layout fit; fields that an earlier library lacks read as `None`.
@@ -39,6 +43,15 @@ pub(super) fn load(bytes: &[u8], layout_check: LayoutCheck) -> Result<ModuleRef,
     let module = module.map_err(|error| LoadError::EntryPoint(error.to_string()))?;
     module.attach()(lend::logger());
     Ok(module)
+}
+
+fn open_embedded(bytes: &'static [u8]) -> Result<RawLibrary, LoadError> {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the caller of `Builder::plugin_built_with_host` has promised what this needs.
+    if let Some(path) = unsafe { cordis_os::embedded::load(bytes) } {
+        return open(&path);
+    }
+    copy::open(bytes, open)
 }
 
 fn open(path: &Path) -> Result<RawLibrary, LoadError> {

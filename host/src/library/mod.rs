@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::error::LoadError;
-use self::load::LayoutCheck;
+use self::load::Source;
 
 const MAX_LIBRARY_BYTES: u64 = 1 << 30;
 
@@ -62,12 +62,12 @@ impl PartialEq for Settings {
 }
 
 impl Library {
-    fn load_once(identity: Identity, bytes: &[u8], check: LayoutCheck) -> Result<Self, LoadError> {
+    fn load_once(identity: Identity, source: Source<'_>) -> Result<Self, LoadError> {
         let mut loaded = LOADED.lock();
         if let Some((_, outcome)) = loaded.iter().find(|(known, _)| *known == identity) {
             return outcome.clone();
         }
-        let outcome = load::load(bytes, check).map(Self);
+        let outcome = load::load(source).map(Self);
         if outcome.as_ref().err().is_none_or(LoadError::leaves_library_loaded) {
             loaded.push((identity, outcome.clone()));
         }
@@ -75,7 +75,7 @@ impl Library {
     }
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, LoadError> {
-        Self::load_once(Identity::Digest(Sha256::digest(bytes).into()), bytes, LayoutCheck::Run)
+        Self::load_once(Identity::Digest(Sha256::digest(bytes).into()), Source::Other(bytes))
     }
 
     pub(crate) fn inspect(self, settings: &Settings) -> Result<Inspection, String> {
@@ -115,8 +115,9 @@ pub(crate) struct Bundled {
 
 impl Bundled {
     pub(crate) fn load(&self) -> Result<Library, LoadError> {
-        let check = if self.is_built_with_host { LayoutCheck::Skip } else { LayoutCheck::Run };
-        Library::load_once(Identity::Address(self.bytes.as_ptr().addr()), self.bytes, check)
+        let source =
+            if self.is_built_with_host { Source::BuiltWithHost(self.bytes) } else { Source::Other(self.bytes) };
+        Library::load_once(Identity::Address(self.bytes.as_ptr().addr()), source)
     }
 }
 

@@ -16,6 +16,26 @@ struct Record {
     outage: Option<Failure>,
 }
 
+impl Record {
+    /// Returns whether those who wait must look again.
+    fn note_request(&mut self, failure: Option<&Failure>) -> bool {
+        match failure {
+            Some(failure) if failure.is_transport() => {
+                self.transport_failures_in_a_row = self.transport_failures_in_a_row.saturating_add(1);
+                if self.transport_failures_in_a_row >= MAX_TRANSPORT_FAILURES {
+                    self.outage = Some(failure.clone());
+                }
+                true
+            }
+            _ if is_answer(failure) => {
+                self.transport_failures_in_a_row = 0;
+                self.outage.take().is_some()
+            }
+            _ => false,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Health(watch::Sender<Record>);
 
@@ -27,33 +47,20 @@ impl Health {
 
     /// Notes how a call has ended. While all is well this wakes nobody.
     pub fn note_call(&self, failure: Option<&Failure>) {
-        self.note_request(failure);
-        if is_answer(failure) {
-            self.0.send_if_modified(|record| {
-                let is_news = !record.has_answered_a_call || record.timeouts_in_a_row > 0;
+        self.0.send_if_modified(|record| {
+            let mut is_news = record.note_request(failure);
+            if is_answer(failure) {
+                is_news |= !record.has_answered_a_call || record.timeouts_in_a_row > 0;
                 record.has_answered_a_call = true;
                 record.timeouts_in_a_row = 0;
-                is_news
-            });
-        }
+            }
+            is_news
+        });
     }
 
     /// Notes how any request has ended.
     pub fn note_request(&self, failure: Option<&Failure>) {
-        self.0.send_if_modified(|record| match failure {
-            Some(failure) if failure.is_transport() => {
-                record.transport_failures_in_a_row = record.transport_failures_in_a_row.saturating_add(1);
-                if record.transport_failures_in_a_row >= MAX_TRANSPORT_FAILURES {
-                    record.outage = Some(failure.clone());
-                }
-                true
-            }
-            _ if is_answer(failure) => {
-                record.transport_failures_in_a_row = 0;
-                record.outage.take().is_some()
-            }
-            _ => false,
-        });
+        self.0.send_if_modified(|record| record.note_request(failure));
     }
 
     /// Notes a call that was sent and got no answer in time.

@@ -282,7 +282,7 @@ impl ServerService {
             return Ok(Answer::empty());
         }
         let request = Request { method, forwarded: params, caller: Some(caller), ..Request::default() };
-        let reply = session.forward(request).await;
+        let reply = session.forward(&request).await;
         self.server.health.note_call(reply.as_ref().err());
         self.server.note_tasks(method, params, &reply);
         let message = reply?.message;

@@ -76,7 +76,7 @@ impl Bridge {
         permit: Option<&Arc<Permit>>,
     ) -> Result<ToolResult, Failure> {
         let reservation = permit.map(|permit| Arc::clone(permit) as Reservation);
-        let base = Request {
+        let base = &Request {
             forwarded: &call.meta,
             caller: Some(&call.caller),
             reservation: reservation.as_ref(),
@@ -92,7 +92,7 @@ impl Bridge {
                 }
                 answer => answer,
             },
-            Action::Resources(tool) => Box::pin(tool.call(session, &call.arguments, base)).await,
+            Action::Resources(tool) => Box::pin(tool.call(session, &call.arguments, *base)).await,
         };
         if let Some(permit) = permit {
             permit.finish();
@@ -138,7 +138,7 @@ async fn call_with_new_headers(
     tool: &ServerTool,
     session: &Session,
     arguments: &str,
-    base: Request<'_>,
+    base: &Request<'_>,
     refusal: Failure,
 ) -> Result<Reply, Failure> {
     session.inbox.tools_changed.send_replace(());

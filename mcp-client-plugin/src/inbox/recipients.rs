@@ -157,7 +157,7 @@ fn open_origins(waiters: &mut Waiters) -> Vec<&mut Origin> {
 }
 
 /// The first of the origins, if they all have the same audience.
-fn choose(origins: Vec<&mut Origin>, is_request: bool, only_client: Option<&Caller>) -> Option<Recipient> {
+fn choose(mut origins: Vec<&mut Origin>, is_request: bool, only_client: Option<&Caller>) -> Option<Recipient> {
     let audience = origins.first()?.caller.audience();
     if origins.iter().any(|origin| origin.caller.audience() != audience) {
         return None;

@@ -71,23 +71,23 @@ impl Purpose {
 pub struct Origin {
     pub caller: Caller,
     /// Has one clone for each request of the server's that has been put to this caller in its name, and is unanswered.
-    asked: Arc<()>,
+    asked: Option<Arc<()>>,
     /// One sender for each request of the server's that may belong here. Dropping them tells that this has ended.
     questions: Vec<mpsc::Sender<Infallible>>,
 }
 
 impl Origin {
     pub fn new(caller: Caller) -> Self {
-        Self { caller, asked: Arc::default(), questions: Vec::new() }
+        Self { caller, asked: None, questions: Vec::new() }
     }
 
     pub fn open_questions(&self) -> usize {
-        Arc::strong_count(&self.asked) - 1
+        self.asked.as_ref().map_or(0, |asked| Arc::strong_count(asked) - 1)
     }
 
     /// Counts a question as open for as long as the returned value lives.
-    pub fn count_question(&self) -> Arc<()> {
-        Arc::clone(&self.asked)
+    pub fn count_question(&mut self) -> Arc<()> {
+        Arc::clone(self.asked.get_or_insert_default())
     }
 
     pub fn keep_open(&mut self, question: &mpsc::Sender<Infallible>) {

@@ -5,17 +5,29 @@ use std::ffi::OsString;
 
 use cordis_os::Environment;
 use cordis_secrets::credentials::{is_secret_variable, passwords_in};
+use parking_lot::Mutex;
+
+type Variables = BTreeMap<OsString, OsString>;
+
+/// The environment that was last searched for credentials, and its variables that are none. All rows of a host have
+/// the same one, so one search serves them all.
+static INHERITED: Mutex<Option<(Environment, Variables)>> = Mutex::new(None);
 
 /// The host's variables that are no credentials, and then the row's own.
-pub fn for_child(host: &Environment, own: &BTreeMap<String, String>) -> BTreeMap<OsString, OsString> {
-    let mut variables = BTreeMap::new();
-    for (name, value) in host.variables() {
-        if is_inherited(&name.to_string_lossy().to_ascii_uppercase(), &value.to_string_lossy()) {
-            variables.insert(name.to_owned(), value.to_owned());
-        }
-    }
+pub fn for_child(host: &Environment, own: &BTreeMap<String, String>) -> Variables {
+    let mut known = INHERITED.lock();
+    known.take_if(|(environment, _)| environment != host);
+    let (_, inherited) = known.get_or_insert_with(|| (host.clone(), inherited_from(host)));
+    let mut variables = inherited.clone();
     variables.extend(own.iter().map(|(name, value)| (name.into(), value.into())));
     variables
+}
+
+fn inherited_from(host: &Environment) -> Variables {
+    let inherited = host
+        .variables()
+        .filter(|(name, value)| is_inherited(&name.to_string_lossy().to_ascii_uppercase(), &value.to_string_lossy()));
+    inherited.map(|(name, value)| (name.into(), value.into())).collect()
 }
 
 fn is_inherited(upper_name: &str, value: &str) -> bool {

@@ -24,7 +24,7 @@ impl Session {
     pub(super) async fn attempt(
         &self,
         negotiated: &Arc<NegotiatedSession>,
-        request: Request<'_>,
+        request: &Request<'_>,
     ) -> Result<Message, Failure> {
         self.link.ready().await?;
         let (id, answered) = self.inbox.expect(Expected {
@@ -45,7 +45,7 @@ impl Session {
         };
         let outlasts_caller = request.reservation.is_some() || open.creates_our_task;
         let answered = open.answered.insert(answered);
-        let encode = |out: &mut Vec<u8>| self.encode_request(out, negotiated, id, &request);
+        let encode = |out: &mut Vec<u8>| self.encode_request(out, negotiated, id, request);
         let is_mirrored = negotiated.is_modern() && matches!(*self.link, Link::Streamable(_));
         let subject = if is_mirrored { request.subject() } else { None };
         let outgoing = Outgoing {

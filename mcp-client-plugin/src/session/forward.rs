@@ -17,10 +17,10 @@ const POLLING: Backoff = Backoff::new(Duration::from_millis(5), Duration::from_m
 
 impl Session {
     /// Sends a caller's request. A task or a request for input is returned only to a caller of the server's era.
-    pub async fn forward(&self, request: Request<'_>) -> Result<Reply, Failure> {
+    pub async fn forward(&self, request: &Request<'_>) -> Result<Reply, Failure> {
         // The rare cases are boxed, so that they do not enlarge the future of every call.
         if request.requires_task && !request.asks_for_task() && self.negotiated().runs_calls_as_legacy_tasks() {
-            return Box::pin(self.run_legacy_task(request)).await.map(Reply::last);
+            return Box::pin(self.run_legacy_task(*request)).await.map(Reply::last);
         }
         match self.round_trip(request).await {
             Ok(Round { result, result_type: ResultType::Complete }) => {
@@ -35,13 +35,13 @@ impl Session {
                 Ok(Reply { message: result, is_final: false })
             }
             Err(failure) if request.is_of_modern_caller() => Err(failure),
-            first => Box::pin(self.run_rounds(request, first)).await.map(Reply::last),
+            first => Box::pin(self.run_rounds(*request, first)).await.map(Reply::last),
         }
     }
 
     /// Like [`forward`](Self::forward), for a request that has no forwarded members and so always ends with its result.
     pub async fn complete(&self, request: Request<'_>) -> Result<Message, Failure> {
-        Ok(self.forward(request).await?.message)
+        Ok(self.forward(&request).await?.message)
     }
 
     /// A modern caller would answer such a request, although the server was not told that it has roots.
@@ -90,7 +90,7 @@ impl Session {
                 Ok(round) => return round.into_complete(request.method),
             }
             let has_begun = forwarded != request.forwarded;
-            outcome = self.round_trip(Request { forwarded: &forwarded, ..request }).await;
+            outcome = self.round_trip(&Request { forwarded: &forwarded, ..request }).await;
             if has_begun {
                 outcome = outcome.map_err(after_first_round);
             }

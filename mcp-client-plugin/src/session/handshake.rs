@@ -139,7 +139,7 @@ async fn shake_hands(
         .with("capabilities", capabilities)
         .with("clientInfo", session.identity().info.as_str());
     let request = Request { method: method::INITIALIZE, forwarded: &params.to_json(), ..Request::default() };
-    let result = session.attempt(opening, request).await?;
+    let result = session.attempt(opening, &request).await?;
     let [version] = json::members(result.body(), ["protocolVersion"]);
     let version = version.and_then(json::unquote).unwrap_or("(none)".into());
     let version = legacy_revision(&version).ok_or_else(|| no_common_version(&version))?;
@@ -163,7 +163,8 @@ async fn shake_hands(
 
 async fn discover(session: &Session) -> Result<NegotiatedSession, Failure> {
     let opening = Arc::new(NegotiatedSession { version: Some(Revision::MODERN), ..NegotiatedSession::default() });
-    let ask = || session.attempt(&opening, Request { method: method::DISCOVER, ..Request::default() });
+    let request = Request { method: method::DISCOVER, ..Request::default() };
+    let ask = || session.attempt(&opening, &request);
     let result = match ask().await {
         Err(refusal) if refusal.has_code(RpcError::UNSUPPORTED_VERSION) => {
             let supported = supported_versions(&refusal);

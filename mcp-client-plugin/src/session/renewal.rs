@@ -64,8 +64,8 @@ impl Session {
     }
 
     async fn probe_with(&self, method: &'static str, negotiated: &Arc<NegotiatedSession>) -> Probe {
-        let attempt = self.attempt(negotiated, Request { method, ..Request::default() });
-        let failure = match self.runtime.timeout(PROBE_TIMEOUT, attempt).await {
+        let request = Request { method, ..Request::default() };
+        let failure = match self.runtime.timeout(PROBE_TIMEOUT, self.attempt(negotiated, &request)).await {
             Ok(Ok(_)) => return Probe::Answered,
             Ok(Err(failure)) => failure,
             Err(_) => return Probe::Inconclusive,

@@ -78,7 +78,7 @@ async fn send_subscriptions(session: &Session, negotiated: &Arc<NegotiatedSessio
 async fn send(session: &Session, negotiated: &Arc<NegotiatedSession>, method: &str, key: &str, value: &str) {
     let params = Object::new().with_text(key, value).to_json();
     let request = Request { method, members: &[mcp_wire::json::inside_braces(&params)], ..Request::default() };
-    if let Err(failure) = session.attempt(negotiated, request).await {
+    if let Err(failure) = session.attempt(negotiated, &request).await {
         tracing::warn!("{}: cannot repeat {method} for {}: {failure}", session.settings.server_name, excerpt(value));
     }
 }

@@ -13,7 +13,7 @@ use crate::transport::Link;
 impl Session {
     /// Sends a request and waits for its result. Dropping the future cancels it.
     pub async fn request(&self, request: Request<'_>) -> Result<Message, Failure> {
-        self.round_trip(request).await?.into_complete(request.method)
+        self.round_trip(&request).await?.into_complete(request.method)
     }
 
     /// Asks the server for a sign of life. The caller sets the time limit.
@@ -22,7 +22,7 @@ impl Session {
     }
 
     /// Sends a request, and once more in a new session if the server has refused it for a forgotten one.
-    pub(super) async fn round_trip(&self, request: Request<'_>) -> Result<Round, Failure> {
+    pub(super) async fn round_trip(&self, request: &Request<'_>) -> Result<Round, Failure> {
         let negotiated = self.negotiated();
         let failure = match self.attempt(&negotiated, request).await {
             Ok(result) => return Ok(Round::of(result, &negotiated)),

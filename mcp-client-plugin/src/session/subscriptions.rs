@@ -37,7 +37,7 @@ impl Listen {
                 acknowledged: Some(&acknowledged),
                 ..Request::default()
             };
-            let failure = session.attempt(&negotiated, request).await.err();
+            let failure = session.attempt(&negotiated, &request).await.err();
             let _ = ended.send(failure.unwrap_or_else(|| Failure::Invalid("the server ended the subscription".into())));
         });
         Self { acknowledgement, end, _request: request }

@@ -5,4 +5,4 @@ pub(crate) mod object;
 mod read;
 
 pub use self::edit::{contains, get, items, list, map_items, map_strings, set};
-pub use self::read::{Cursor, JsonError, inside_braces, members, mend_surrogates, quote, unquote};
+pub use self::read::{Cursor, JsonError, escape, inside_braces, members, mend_surrogates, quote, unquote};

@@ -157,6 +157,15 @@ pub fn quote(text: &str) -> String {
     serde_json::to_string(text).expect("a string always serialises")
 }
 
+/// What stands between the quotes of `text` as a JSON string. An ordinary name costs no allocation.
+pub fn escape(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+        return text.into();
+    }
+    let quoted = quote(text);
+    quoted[1..quoted.len() - 1].to_owned().into()
+}
+
 /// What stands between the braces of a JSON object.
 pub fn inside_braces(object: &str) -> &str {
     object.trim().strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or_default().trim()

@@ -60,8 +60,6 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     {
         bail!(RowError::Disabled(name.clone()));
     }
-    // An agent may run one `serve` for each of its servers.
-    cordis_mcp::share_plugin_code();
     let gateway = Gateway::with_options(host.clone(), gateway_options);
     let _control = control.serve(&gateway);
 

@@ -108,12 +108,19 @@ fn has_exited(pid: Pid) -> bool {
     }
 }
 
+/// An empty file in memory for a library, and a path that leads to it while it is open.
+pub fn memory_file() -> io::Result<(File, PathBuf)> {
+    let file = File::from(memfd_create(c"cordis-plugin", MFdFlags::MFD_CLOEXEC)?);
+    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+    Ok((file, path.into()))
+}
+
 /// Copies `bytes` to a file in memory, and calls `open` with its path. That needs no folder that is writable or allows
 /// execution. If `open` succeeds, the file stays for good, so that no later one gets the same path.
 pub fn open_from_memory<T, E>(bytes: &[u8], open: impl FnOnce(PathBuf) -> Result<T, E>) -> io::Result<Result<T, E>> {
-    let mut file = File::from(memfd_create(c"cordis-plugin", MFdFlags::MFD_CLOEXEC)?);
+    let (mut file, path) = memory_file()?;
     file.write_all(bytes)?;
-    let opened = open(format!("/proc/self/fd/{}", file.as_raw_fd()).into());
+    let opened = open(path);
     if opened.is_ok() {
         std::mem::forget(file);
     }
