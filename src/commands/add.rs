@@ -1,5 +1,7 @@
 //! `add`: adds one server to the config.
 
+mod sandbox;
+
 use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Context, bail, ensure};
@@ -34,6 +36,8 @@ pub struct Options {
     /// [default: streamable-http, and sse if the server turns that down]
     #[arg(long, value_parser = ["streamable-http", "http", "sse"], conflicts_with = "command")]
     transport: Option<String>,
+    #[command(flatten)]
+    sandbox: sandbox::Options,
 }
 
 pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
@@ -47,6 +51,7 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     }
     let mut words = options.url.iter().chain(&options.command).chain(&options.env).chain(&options.header);
     server.expand_templates = words.any(|word| word.contains(cordis_secrets::references::OPENING));
+    let allowed = options.sandbox.apply(&mut server, &options.command, options.cwd.as_deref(), &app.environment)?;
     server.check_address().with_context(|| format!("cannot add {}", options.name))?;
     let target = if app.runs_project_rows() {
         Target::in_project(app.project())?
@@ -60,7 +65,7 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
         shell_quoted(&update.target.config),
         options.name
     );
-    app.finish_with(report(app, &[update])).await?;
+    app.finish_with(allowed + &report(app, &[update])).await?;
     Ok(Exit::Done)
 }
 

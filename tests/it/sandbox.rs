@@ -157,3 +157,35 @@ fn a_sandbox_that_cannot_be_meant_is_a_fault_of_the_config() {
         scene.run(&["status"]).says("sandbox").says(words);
     }
 }
+
+#[test]
+fn add_writes_a_row_that_reads_its_script_and_no_more() {
+    let scene = Scene::new();
+    scene.write("server.sh", r#"cat diary >out/copy; exec "$1" scripted"#);
+    scene.write("diary", "dear diary");
+    scene.write("out/copy", "old");
+    let program = fixture().to_str().unwrap();
+    let add = ["add", "--sandbox", "--read", program, "--write", "out", "s", "--", "sh", "server.sh", program];
+    scene.run(&add).exits(0).says("network:  no");
+    scene.run(&["call", "mcp__s__pid"]).exits(0);
+    assert_eq!(fs::read_to_string(scene.path("out/copy")).unwrap(), "");
+
+    scene.run(&["add", "--sandbox", "--read", "missing", "t", "--", "sh"]).exits(2).says("missing does not exist");
+    scene.run(&["add", "--write", "out", "t", "--", "sh"]).exits(2).says("--sandbox");
+    scene.run(&["add", "--sandbox", "t", "http://localhost/"]).exits(2).says("--sandbox");
+}
+
+#[test]
+fn add_gives_npx_and_uvx_the_network_and_a_cache_of_their_own() {
+    for (launcher, variable) in [("npx", "npm_config_cache"), ("uvx", "UV_CACHE_DIR")] {
+        let scene = Scene::new();
+        let script = format!("#!/bin/sh\nmkdir \"${variable}\" && ! mkdir ~/.npm && exec \"$1\" scripted\n");
+        let file = scene.write(launcher, script);
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).unwrap();
+        let program = fixture().to_str().unwrap();
+        let add = ["add", "--sandbox", "--read", program, "s", "--", file.to_str().unwrap(), program];
+        scene.run(&add).exits(0).says("network:  yes");
+        let cache = PathBuf::from(env_of(&scene, "s")[variable].as_str().unwrap());
+        assert!(cache.starts_with(scene.path(".local/share/cordis-mcp/sandboxes")) && cache.is_dir());
+    }
+}

@@ -81,6 +81,11 @@ impl Environment {
         self.own_folder("XDG_CACHE_HOME", Some(".cache"))
     }
 
+    /// Our folder for what servers keep.
+    pub fn data_folder(&self) -> Option<PathBuf> {
+        self.own_folder("XDG_DATA_HOME", Some(".local/share"))
+    }
+
     /// Our folder for sockets.
     pub fn runtime_folder(&self) -> Option<PathBuf> {
         self.own_folder("XDG_RUNTIME_DIR", None)

@@ -25,6 +25,9 @@ const DATA_PARTS: [&str; 3] = ["include", "share", "ssl"];
 const VERSION_MANAGER_PARTS: [&str; 9] =
     ["bin", "installs", "lib", "libexec", "plugins", "pyenv.d", "rbenv.d", "version", "versions"];
 
+/// Where those look for the version to run. One that cannot read these runs another version.
+const VERSION_FILES: [&str; 4] = [".node-version", ".python-version", ".ruby-version", ".tool-versions"];
+
 /// The paths, without symbolic links, that make up the installation of `executable`.
 pub fn paths_of(executable: &Path, child: &Environment, home: Option<&Path>) -> Vec<PathBuf> {
     let mut paths = Vec::new();
@@ -43,6 +46,9 @@ pub fn paths_of(executable: &Path, child: &Environment, home: Option<&Path>) -> 
                 }
                 paths.push(part);
             }
+        }
+        if folder.ends_with("shims") {
+            paths.extend(version_files(child.folder()));
         }
         if let Ok(target) = program.read_link() {
             pending.push(folder.join(target));
@@ -88,6 +94,13 @@ fn parts_around(folder: &Path, home: Option<&Path>) -> Vec<PathBuf> {
         names.clear();
     }
     names.into_iter().chain([name]).map(|name| prefix.join(name)).collect()
+}
+
+/// The files in and above the working folder that select a version.
+fn version_files(working_folder: &Path) -> Vec<PathBuf> {
+    let real = working_folder.canonicalize().unwrap_or_default();
+    let candidates = real.ancestors().flat_map(|folder| VERSION_FILES.map(|name| folder.join(name)));
+    candidates.filter(|file| file.symlink_metadata().is_ok_and(|found| found.is_file())).collect()
 }
 
 /// The Python from which a virtual environment was made, under each name that it may have.

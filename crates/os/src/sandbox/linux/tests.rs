@@ -262,7 +262,11 @@ fn an_installation_follows_links_interpreters_and_virtual_environments() {
 
     home.program(".pyenv/shims/python", "#!/bin/sh\n");
     home.write(".pyenv/versions/3/x", "");
-    assert_eq!(home.installation(".pyenv/shims/python"), [".pyenv/shims", ".pyenv/shims/python", ".pyenv/versions"]);
+    home.write(".python-version", "3");
+    assert_eq!(
+        home.installation(".pyenv/shims/python"),
+        [".pyenv/shims", ".pyenv/shims/python", ".pyenv/versions", ".python-version"]
+    );
 }
 
 #[test]
