@@ -70,7 +70,7 @@ type OpenForm<'a> = (String, BoxFuture<'a, Option<Value>>);
 impl<'a> Connection<'a> {
     async fn open(socket: &Path, listener: &'a Listener) -> io::Result<Self> {
         let stream = UnixStream::connect(socket).await?;
-        if !cordis_os::sockets::is_own_user(stream.peer_cred()?.uid()) {
+        if !cordis_os::sockets::is_peer_own_user(&stream) {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         let (reader, writer) = stream.into_split();

@@ -107,7 +107,7 @@ async fn accept_all(identity: Identity, current: CurrentEntry, gateway: Gateway)
 }
 
 async fn serve_command(stream: UnixStream, gateway: Gateway) {
-    if stream.peer_cred().is_ok_and(|peer| cordis_os::sockets::is_own_user(peer.uid())) {
+    if cordis_os::sockets::is_peer_own_user(&stream) {
         let (input, output) = stream.into_split();
         let extension = Arc::new(Commands(gateway.host().clone()));
         let _ = gateway

@@ -1,8 +1,11 @@
 //! What sockets need beyond the standard library and tokio.
 
+use std::os::fd::AsFd;
+
+use crate::system;
 pub use crate::system::ignore_new_handshakes;
 
-/// Whether the user id in a local socket's peer credentials is the one that this process runs as.
-pub fn is_own_user(peer_uid: u32) -> bool {
-    peer_uid == nix::unistd::geteuid().as_raw()
+/// Whether the other end of a local socket belongs to the user that this process runs as.
+pub fn is_peer_own_user(socket: &impl AsFd) -> bool {
+    system::peer_user(socket.as_fd()).is_ok_and(|user| user == nix::unistd::geteuid())
 }

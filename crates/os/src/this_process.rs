@@ -18,8 +18,11 @@ pub const FILE_TOO_LARGE_SIGNAL: i32 = libc::SIGXFSZ;
 
 /// Raises the soft limit on open descriptors to `wanted`, or as near as the hard limit allows.
 pub fn raise_descriptor_limit(wanted: u64) {
+    /// macOS may refuse more than this, although it reports no hard limit.
+    const ALWAYS_ALLOWED: u64 = 10_240;
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(wanted)), hard);
+        let raise_to = |limit: u64| setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(limit)), hard);
+        let _ = raise_to(wanted).or_else(|_| raise_to(wanted.min(ALWAYS_ALLOWED)));
     }
 }
 

@@ -9,7 +9,7 @@ use cordis_os::folders::{create_private, in_tmp, is_private};
 use sha2::{Digest, Sha256};
 
 const SOCKET_EXTENSION: &str = "sock";
-/// With these, and a server's name of 32 characters, a path in `/tmp` still fits into a socket address.
+/// With these, and a server's name of 32 characters, a path in `/tmp` still fits into the 104 bytes that macOS allows.
 const HOME_DIGEST_BYTES: usize = 5;
 const IDENTITY_DIGEST_BYTES: usize = 9;
 
@@ -104,5 +104,18 @@ impl SocketFolder {
             [home, server_name, _, LOCK_EXTENSION] if home == self.home_digest => Some(server_name),
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_socket_path_fits_on_macos() {
+        let mut folder = SocketFolder::candidates(&Environment::new("/", [("HOME", "/")])).next().unwrap();
+        folder.path =
+            in_tmp().with_file_name(format!("cordis-mcp-{}", u32::MAX)).join(folder.path.file_name().unwrap());
+        assert!(folder.socket(&"s".repeat(32), &[]).as_os_str().len() < 104);
     }
 }

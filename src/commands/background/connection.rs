@@ -24,7 +24,8 @@ const STOP_GRACE: Duration = Duration::from_millis(500);
 const DRAIN_GRACE: Duration = Duration::from_secs(10);
 
 pub async fn serve(stream: UnixStream, state: Arc<State>) -> io::Result<()> {
-    let peer = stream.peer_cred()?.pid().and_then(|pid| u32::try_from(pid).ok());
+    // macOS no longer knows the process of a client that has said its purpose and hung up.
+    let peer = stream.peer_cred().ok().and_then(|peer| u32::try_from(peer.pid()?).ok());
     let (input, mut output) = stream.into_split();
     let mut input = BufReader::new(input);
     let mut line = String::new();

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use cordis_os::claim::Claim;
 use cordis_os::folders::{create_private, is_private};
+use cordis_os::sockets::is_peer_own_user;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -38,7 +39,7 @@ impl Entrance {
     pub async fn accept(&mut self) -> UnixStream {
         loop {
             match timeout_at(self.next_check, self.listener.accept()).await {
-                Ok(Ok((stream, _))) if is_of_own_user(&stream) => return stream,
+                Ok(Ok((stream, _))) if is_peer_own_user(&stream) => return stream,
                 Ok(Ok(_)) => {}
                 Ok(Err(_)) => sleep(PAUSE_AFTER_FAILURE).await,
                 Err(_) => self.restore(),
@@ -64,8 +65,4 @@ impl Entrance {
             self.listener = listener;
         }
     }
-}
-
-fn is_of_own_user(stream: &UnixStream) -> bool {
-    stream.peer_cred().is_ok_and(|peer| cordis_os::sockets::is_own_user(peer.uid()))
 }

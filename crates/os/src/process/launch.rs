@@ -196,7 +196,7 @@ mod tests {
     use nix::sys::wait::WaitStatus;
 
     use super::*;
-    use crate::system::portable::Session;
+    use crate::process::table::{Session, first_groups_of};
 
     fn portable_launch(executable: &str) -> Launch<'static> {
         let command = Command {
@@ -224,10 +224,10 @@ mod tests {
         let is_readable =
             |millis: u16| poll(&mut [PollFd::new(exited.as_fd(), PollFlags::POLLIN)], millis).unwrap() == 1;
         assert!(!is_readable(20));
-        assert_eq!(portable::members_of(&[Session { leader: pid, mark: None }]).unwrap().len(), 1);
+        assert_eq!(first_groups_of(&[Session { leader: pid, mark: None }]).len(), 1);
         killpg(pid, Signal::SIGTERM).unwrap();
         assert!(is_readable(10_000));
         assert_eq!(waitpid(pid, None), Ok(WaitStatus::Signaled(pid, Signal::SIGTERM, false)));
-        assert!(portable::members_of(&[Session { leader: pid, mark: None }]).unwrap().is_empty());
+        assert!(first_groups_of(&[Session { leader: pid, mark: None }]).is_empty());
     }
 }

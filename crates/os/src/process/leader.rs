@@ -8,8 +8,8 @@ use nix::unistd::Pid;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
+use super::table::Session;
 use crate::sandbox::Confinement;
-use crate::system::portable::Session;
 
 /// How a child ended. It is displayed as the rest of a sentence about the child, such as "exited with status 3".
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

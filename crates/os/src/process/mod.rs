@@ -5,14 +5,16 @@
 
 mod child;
 mod detached;
+#[cfg(any(target_os = "macos", all(test, target_os = "linux")))]
+mod forked_watchdog;
 mod launch;
 mod leader;
-mod memory;
 mod stop;
+mod table;
 mod watchdog;
 
 pub use self::child::{Child, Spawned, Streams};
 pub use self::detached::{is_in_session_of, kill_detached, spawn_detached};
 pub use self::launch::{Command, DEFAULT_PATH, is_unknown_format};
 pub use self::leader::ExitStatus;
-pub use self::memory::ProcessTable;
+pub use self::table::ProcessTable;

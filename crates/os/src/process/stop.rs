@@ -15,9 +15,8 @@ use nix::unistd::{Pid, getpgid};
 use parking_lot::Mutex;
 
 use super::leader::Leader;
+use super::table::{Session, members_of};
 use super::watchdog;
-use crate::system;
-use crate::system::portable::Session;
 
 /// How long processes get to disappear after SIGKILL. Those that even it does not end are then left.
 const WAIT_AFTER_KILL: Duration = Duration::from_secs(1);
@@ -108,7 +107,8 @@ fn run_round(sessions: &mut Vec<Stopping>, now: Instant) {
         let has_ended = session.exited.is_none() && empty.contains(&session.leader.pid);
         let is_done = has_ended || now >= session.kill_at + WAIT_AFTER_KILL;
         if is_done {
-            drop(session.leader.sandbox.lock().take());
+            // This removes the temporary folder.
+            *session.leader.sandbox.lock() = None;
             watchdog::release(session.leader.pid);
             let _ = session.leader.session_ended.set(());
         }
@@ -122,7 +122,7 @@ fn signal_other_groups(sessions: &[Session], signals: &BTreeMap<Pid, Signal>) ->
     if sessions.is_empty() {
         return empty;
     }
-    let Ok(members) = system::members_of(sessions) else { return empty };
+    let Ok(members) = members_of(sessions) else { return empty };
     empty.extend(sessions.iter().map(|session| session.leader));
     for member in members {
         empty.remove(&member.session);

@@ -1,10 +1,9 @@
-//! One small shell for all children, which ends them if this process is killed and cannot.
+//! One small process for all children, which ends them if this process is killed and cannot. It is a shell that runs
+//! `watchdog.sh`, except on macOS.
 //!
 //! `PR_SET_PDEATHSIG` would not do: it misses grandchildren, and fires when the spawning thread ends.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::fs::File;
 use std::io::{self, PipeWriter, Write};
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -13,7 +12,7 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 
-use super::launch::{Command, DEFAULT_PATH, Launch};
+use super::launch::{Command, Launch};
 use crate::environment::Environment;
 use crate::sandbox::{Confinement, SandboxError};
 use crate::shortage::is_resource_shortage;
@@ -127,9 +126,17 @@ impl Guard {
 }
 
 impl Watchdog {
+    #[cfg(target_os = "macos")]
+    fn start(_: &Environment) -> io::Result<Self> {
+        use crate::system::{HIGHEST_PID, descriptor_bound};
+        let (changes, input) = io::pipe()?;
+        Ok(Self { pid: super::forked_watchdog::start(changes, HIGHEST_PID, descriptor_bound)?, input })
+    }
+
+    #[cfg(not(target_os = "macos"))]
     fn start(host: &Environment) -> io::Result<Self> {
         // It gets no more of the environment than it needs to find `sleep`, as a server could read it back.
-        let mut path = OsString::from(DEFAULT_PATH);
+        let mut path = std::ffi::OsString::from(super::launch::DEFAULT_PATH);
         if let Some(host_path) = host.var("PATH") {
             path.push(":");
             path.push(host_path);
@@ -142,7 +149,7 @@ impl Watchdog {
             folder: Some("/".into()),
         };
         let (stdin, input) = io::pipe()?;
-        let discard = File::options().write(true).open("/dev/null")?;
+        let discard = std::fs::File::options().write(true).open("/dev/null")?;
         let started = Launch::new(&command, None)?.spawn([stdin.as_fd(), discard.as_fd(), discard.as_fd()], None);
         Ok(Self { pid: started.map_err(|failure| failure.error)?, input })
     }

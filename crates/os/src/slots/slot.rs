@@ -121,8 +121,8 @@ fn read_record(file: &File) -> io::Result<Option<(String, i32)>> {
     Ok(record.trim().split_once(' ').and_then(|(state, pid)| Some((state.into(), pid.parse().ok()?))))
 }
 
-/// A process that has exited does not count, even if nobody has reaped it. Only a system with `/proc` shows that.
 fn is_running(pid: i32) -> bool {
-    let is_zombie = |stat: String| stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('Z'));
-    kill(Pid::from_raw(pid), None).is_ok() && !std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(is_zombie)
+    let pid = Pid::from_raw(pid);
+    // A process that we may not signal is another user's, which has got the same id.
+    kill(pid, None).is_ok() && !crate::system::has_exited(pid)
 }

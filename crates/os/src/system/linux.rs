@@ -16,10 +16,9 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
 use nix::sys::resource::Resource;
 use nix::sys::wait::{WaitPidFlag, waitpid};
-use nix::unistd::{Pid, getsid};
+use nix::unistd::{Pid, Uid};
 
-use super::portable::{self, Member, Session};
-use crate::shortage::is_resource_shortage;
+use super::portable;
 
 /// Whether each write to a pipe wakes its reader anew, even if the last read did not end in `EAGAIN`.
 pub const PIPES_ARE_EDGE_TRIGGERED: bool = true;
@@ -65,46 +64,28 @@ pub fn exit_descriptor(child: Pid) -> io::Result<OwnedFd> {
     }
 }
 
-/// The running processes of all these sessions, found in one pass over `/proc`. Fails only for a shortage.
-pub fn members_of(sessions: &[Session]) -> io::Result<Vec<Member>> {
-    let listing = match fs::read_dir("/proc") {
-        Ok(listing) => listing,
-        Err(error) if is_resource_shortage(&error) => return Err(error),
-        Err(_) => return portable::members_of(sessions),
-    };
-    let any_is_marked = sessions.iter().any(|session| session.mark.is_some());
-    let mut members = Vec::new();
-    for pid in listing.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw) {
-        let Ok(leader) = getsid(Some(pid)) else { continue };
-        let mark = if any_is_marked { mark_of(pid) } else { None };
-        let is_its_own = |session: &&Session| session.leader == leader || (mark.is_some() && session.mark == mark);
-        if let Some(session) = sessions.iter().find(is_its_own)
-            && !has_exited(pid)
-        {
-            members.push(Member { pid, session: session.leader });
-        }
-    }
-    Ok(members)
+/// The ids of all processes of the machine.
+pub fn process_ids() -> io::Result<Vec<Pid>> {
+    let names = fs::read_dir("/proc")?.flatten().map(|entry| entry.file_name());
+    Ok(names.filter_map(|name| name.to_str()?.parse().ok()).map(Pid::from_raw).collect())
 }
 
-fn mark_of(pid: Pid) -> Option<u64> {
+/// The process's value of [`MARK_LIMIT`].
+pub fn mark_of(pid: Pid) -> Option<u64> {
     let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: without a new limit, the call only fills in `limit`.
     let outcome = unsafe { libc::prlimit64(pid.as_raw(), MARK_LIMIT as _, std::ptr::null(), &mut limit) };
     (outcome == 0).then_some(limit.rlim_max)
 }
 
-/// An orphan stays a zombie for good under an init that does not reap, as in many containers.
-fn has_exited(pid: Pid) -> bool {
+/// Whether the process has ended, even if nobody has reaped it yet. An orphan stays a zombie for good under an init
+/// that does not reap, as in many containers.
+pub fn has_exited(pid: Pid) -> bool {
     const THREADS_FIELD: usize = 17;
-    match fs::read(format!("/proc/{pid}/stat")) {
-        Ok(stat) => {
-            // The state follows the program's name, which is in parentheses and may hold any character.
-            let after_name = String::from_utf8_lossy(stat.rsplit(|byte| *byte == b')').next().unwrap_or_default());
-            // A process whose first thread has ended looks like a zombie while its other threads run on.
-            after_name.starts_with(" Z") && after_name.split_ascii_whitespace().nth(THREADS_FIELD) == Some("1")
-        }
-        Err(error) => !is_resource_shortage(&error),
+    match status_fields(pid) {
+        // A process whose first thread has ended looks like a zombie while its other threads run on.
+        Ok(fields) => fields.starts_with(" Z") && fields.split_ascii_whitespace().nth(THREADS_FIELD) == Some("1"),
+        Err(_) => portable::has_exited(pid),
     }
 }
 
@@ -113,6 +94,38 @@ pub fn memory_file() -> io::Result<(File, PathBuf)> {
     let file = File::from(memfd_create(c"cordis-plugin", MFdFlags::MFD_CLOEXEC)?);
     let path = format!("/proc/self/fd/{}", file.as_raw_fd());
     Ok((file, path.into()))
+}
+
+pub fn parent_of(pid: Pid) -> Option<Pid> {
+    Some(Pid::from_raw(status_fields(pid).ok()?.split_ascii_whitespace().nth(1)?.parse().ok()?))
+}
+
+/// The state, the parent and so on. They follow the program's name, which is in parentheses and may hold any character.
+fn status_fields(pid: Pid) -> io::Result<String> {
+    let stat = fs::read(format!("/proc/{pid}/stat"))?;
+    Ok(String::from_utf8_lossy(stat.rsplit(|byte| *byte == b')').next().unwrap_or_default()).into_owned())
+}
+
+/// The bytes that the process holds, with each shared page divided between those that share it. A process that hides
+/// its memory, as parts of a browser do, shows only how much of it is resident.
+pub fn memory_of(pid: Pid) -> Option<u64> {
+    let kibibytes = |file: &str, label: &str| {
+        let text = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{file}")).ok()?).into_owned();
+        text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse::<u64>().ok())
+    };
+    Some(kibibytes("smaps_rollup", "Pss:").or_else(|| kibibytes("status", "VmRSS:"))? * 1024)
+}
+
+/// The user at the other end of a local socket.
+pub fn peer_user(socket: BorrowedFd<'_>) -> io::Result<Uid> {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut size = size_of_val(&peer) as libc::socklen_t;
+    let socket = socket.as_raw_fd();
+    // SAFETY: `peer` is the structure for this option, and has the size given.
+    Errno::result(unsafe {
+        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
+    })?;
+    Ok(peer.uid.into())
 }
 
 /// Copies `bytes` to a file in memory, and calls `open` with its path. That needs no folder that is writable or allows
@@ -180,17 +193,8 @@ pub unsafe fn hide_environment() {
     }
     let _ = prctl::set_dumpable(false);
     // Root can still read the block that the process was started with, so the variables move out of it.
-    // SAFETY: as the caller promised. `environ` is a null-ended list of writable C strings; each is replaced by a copy
-    // that is never freed.
-    unsafe {
-        let mut entry = environ;
-        while !entry.is_null() && !(*entry).is_null() {
-            let copy = CStr::from_ptr(*entry).to_owned();
-            (*entry).write_bytes(0, copy.count_bytes());
-            *entry = copy.into_raw();
-            entry = entry.add(1);
-        }
-    }
+    // SAFETY: as the caller promised; and this is the process's list of variables.
+    unsafe { portable::move_variables(environ) }
 }
 
 /// Runs `program`. If this process inherits orphans, as a container's first process or a subreaper does, it reaps them

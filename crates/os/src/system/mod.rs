@@ -2,11 +2,15 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
-// Linux uses only the part that it falls back on.
-#[cfg_attr(target_os = "linux", allow(dead_code))]
+#[cfg(target_os = "macos")]
+mod macos;
+// Each system uses only a part of it.
+#[allow(dead_code)]
 pub mod portable;
 
 #[cfg(target_os = "linux")]
 pub use self::linux::*;
-#[cfg(not(target_os = "linux"))]
+#[cfg(target_os = "macos")]
+pub use self::macos::*;
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
 pub use self::portable::*;
