@@ -28,6 +28,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let target = env::var("TARGET")?;
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
+    // A check for another system has no linker for it, and needs no plugin.
+    println!("cargo::rerun-if-env-changed=CORDIS_MCP_CHECK_ONLY");
+    if env::var_os("CORDIS_MCP_CHECK_ONLY").is_some() {
+        return Ok(fs::write(out_dir.join("mcp-client.plugin"), [])?);
+    }
     let profile = if env::var("PROFILE")? == "release" { "plugin" } else { "plugin-dev" };
     // The outer build holds the lock on the usual target folder, so the plugin gets its own. That lies outside
     // `OUT_DIR`, so that check, build and test share it.
