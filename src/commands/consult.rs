@@ -41,7 +41,7 @@ pub async fn consult(
     }
     let host = match app.host() {
         Some(host) => host,
-        None if matches!(request, Request::Tools { .. }) => {
+        None if matches!(request, Request::Tools { .. } | Request::SearchableTools) => {
             app.start(Catalogs::Store.apply(app.builder(Trust::ThisFolder)).focus(focus))?
         }
         None => app.start(app.builder(Trust::ThisFolder).focus(focus))?,

@@ -16,6 +16,9 @@ pub mod pin;
 pub mod prompts;
 pub mod reload;
 pub mod resources;
+mod search;
+#[cfg_attr(not(feature = "search-model"), path = "no_search_model.rs")]
+mod search_model;
 pub mod secret;
 pub mod serve;
 pub mod status;

@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::consult::{Common, consult, refused};
+use super::search::SearchOptions;
 use crate::app::App;
 use crate::control::{Reply, Request, spellings};
 use crate::exit::Exit;
@@ -18,10 +19,16 @@ use crate::terminal::{self, Activity, table, wrapped_table};
 const MAX_DEPTH: usize = 3;
 const MAX_NESTED_ROWS: usize = 200;
 
+const NO_TOOLS: &str = "there are no tools; `cordis-mcp status` shows the rows, and `cordis-mcp add` adds one";
+const NO_MATCH: &str = "no tool matches; try other words, or `cordis-mcp tools` for all";
+
 #[derive(Args)]
+#[command(after_help = "Example: cordis-mcp tools --search 'what changed in my repo' --search-model")]
 pub struct Options {
     /// Show this tool's description and parameters
     name: Option<String>,
+    #[command(flatten)]
+    search: SearchOptions,
     #[command(flatten)]
     common: Common,
 }
@@ -29,24 +36,33 @@ pub struct Options {
 /// A definition's fields, unparsed: an odd one in one tool must not hide the others.
 type Fields<'a> = HashMap<String, &'a RawValue>;
 
-pub async fn run(app: &App, Options { name, common }: Options) -> anyhow::Result<Exit> {
+pub async fn run(app: &App, Options { name, search, common }: Options) -> anyhow::Result<Exit> {
+    let search = search.prepare(&app.environment).await?;
     let activity = Activity::new("starting the servers");
     let focus = name.as_deref().map(spellings).map_or(Focus::Everything, Focus::OwnersOf);
-    let reply = consult(app, common, focus, Request::Tools { name: name.clone() }, Listener::default()).await?;
+    let request = if search.is_some() { Request::SearchableTools } else { Request::Tools { name: name.clone() } };
+    let reply = consult(app, common, focus, request, Listener::default()).await?;
     drop(activity);
-    let Reply::Tools { json, has_faults } = reply else { return Ok(refused(reply)) };
+    let (json, has_faults, if_empty) = match (reply, search) {
+        (Reply::Tools { json, has_faults }, None) => (json, has_faults, NO_TOOLS),
+        (Reply::SearchableTools { tools, has_faults }, Some(search)) => {
+            let if_empty = if tools.is_empty() { NO_TOOLS } else { NO_MATCH };
+            (search.best_of(tools).await?, has_faults, if_empty)
+        }
+        (other, _) => return Ok(refused(other)),
+    };
     let shown = match name {
         _ if common.json => terminal::json_for_stdout(json),
         Some(_) => describe(&serde_json::from_str(&json).context("cannot lay out this definition; --json prints it")?),
-        None => list(serde_json::from_str(&json)?),
+        None => list(serde_json::from_str(&json)?, if_empty),
     };
     app.finish_with(shown).await?;
     Ok(if has_faults { Exit::Usage } else { Exit::Done })
 }
 
-fn list(tools: Vec<Fields<'_>>) -> String {
+fn list(tools: Vec<Fields<'_>>, if_empty: &str) -> String {
     if tools.is_empty() {
-        tracing::warn!("there are no tools; `cordis-mcp status` shows the rows, and `cordis-mcp add` adds one");
+        tracing::warn!("{if_empty}");
         return String::new();
     }
     let first_line = |json: Option<&&RawValue>| {

@@ -9,7 +9,7 @@ use cordis_sharing::STOP_COMMAND;
 use futures_util::future::join_all;
 use mcp_wire::protocol::NAME_PREFIX;
 
-use super::message::{Call, Input, Reply, Request};
+use super::message::{Call, Input, Reply, Request, SearchableTool};
 use super::pairs;
 use crate::exit::Exit;
 
@@ -19,6 +19,7 @@ const CLIENT_NAME: &str = "cordis-mcp";
 pub async fn execute(host: &Host, request: Request, listener: Listener) -> Reply {
     let outcome = match request {
         Request::Tools { name } => tools(host, name.as_deref()),
+        Request::SearchableTools => Ok(searchable_tools(host)),
         Request::Call(request) => call(host, request, listener).await,
         Request::Status => Ok(Reply::status(host, host.status())),
         Request::StopShared { row } => Ok(stop_shared(host, &row).await),
@@ -70,6 +71,16 @@ fn tools(host: &Host, name: Option<&str>) -> Result<Reply, Reply> {
         tool.write_json(tool.name(), &mut json);
     }
     Ok(Reply::Tools { json: json + "]", has_faults: !host.faults().is_empty() })
+}
+
+fn searchable_tools(host: &Host) -> Reply {
+    let describe = |(name, tool): (String, Tool)| {
+        let mut definition = String::new();
+        tool.write_json(tool.name(), &mut definition);
+        SearchableTool { name, row: tool.row().into(), own_name: tool.own_name().into(), definition }
+    };
+    let tools = Gateway::new(host.clone()).searchable_tools().into_iter().map(describe).collect();
+    Reply::SearchableTools { tools, has_faults: !host.faults().is_empty() }
 }
 
 async fn call(

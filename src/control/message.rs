@@ -18,6 +18,8 @@ pub enum Request {
     Tools {
         name: Option<String>,
     },
+    /// The tools that `search_tools` can find.
+    SearchableTools,
     Call(Call),
     Status,
     /// Ends the shared servers of a row or a group, so that a restart does not merely connect to them again.
@@ -49,10 +51,24 @@ pub enum Input {
 }
 
 #[derive(Serialize, Deserialize)]
+pub struct SearchableTool {
+    /// Its name in the view of all servers.
+    pub name: String,
+    pub row: String,
+    pub own_name: String,
+    /// As JSON, under its name in the registry.
+    pub definition: String,
+}
+
+#[derive(Serialize, Deserialize)]
 pub enum Reply {
     /// A list of definitions, or the one that was named.
     Tools {
         json: String,
+        has_faults: bool,
+    },
+    SearchableTools {
+        tools: Vec<SearchableTool>,
         has_faults: bool,
     },
     Called {

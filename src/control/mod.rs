@@ -12,5 +12,5 @@ mod server;
 
 pub use self::client::{Running, running_hosts};
 pub use self::execute::{execute, spellings};
-pub use self::message::{Call, Input, Reply, Request};
+pub use self::message::{Call, Input, Reply, Request, SearchableTool};
 pub use self::server::Socket;

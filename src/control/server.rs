@@ -150,7 +150,7 @@ async fn catch_up(host: &Host, request: &Request) {
     };
     let _ = timeout(EDIT_TIMEOUT, edit_applied).await;
     let needs_lists = match request {
-        Request::Tools { .. } => true,
+        Request::Tools { .. } | Request::SearchableTools => true,
         Request::Call(call) => find_tool(host, &call.name).is_err(),
         _ => false,
     };

@@ -70,6 +70,17 @@ impl Activity {
         Self(Some((bar, AbortOnDropHandle::new(ticker))))
     }
 
+    /// Turns the spinner into a bar of bytes, if their total is known.
+    #[cfg(feature = "search-model")]
+    pub fn show_download(&self, bytes: u64, total: Option<u64>) {
+        let (Some((bar, _)), Some(total)) = (&self.0, total) else { return };
+        if bar.length() != Some(total) {
+            bar.set_style(style("{bar:30} {decimal_bytes} of {decimal_total_bytes} {wide_msg}"));
+            bar.set_length(total);
+        }
+        bar.set_position(bytes);
+    }
+
     pub(super) fn show_progress(&self, listener: Listener) -> Listener {
         let Some(bar) = self.0.as_ref().map(|(bar, _)| bar.clone()) else { return listener };
         listener.on_progress(move |Progress { progress, total, message }| {

@@ -34,7 +34,7 @@ pub use crate::file::LockedFile;
 pub use crate::names::valid_name;
 pub use crate::origin::Origin;
 pub use crate::references::with_variables;
-pub use crate::server::{OAuth, Sandbox, Server, Transport};
 pub use crate::secrets::{has_secret, move_secrets, replace_secrets, with_stored_values};
+pub use crate::server::{OAuth, Sandbox, Server, Transport};
 pub use crate::template::{Piece, Template};
 pub use crate::write::{Written, append_servers};

@@ -36,6 +36,7 @@ mod upstream;
 mod uris;
 mod view;
 
+pub use cordis_search::{EncodeError, Encoder, Meaning};
 pub use mcp_wire::RpcError;
 
 pub use crate::gateway::Gateway;

@@ -84,11 +84,19 @@ pub async fn announce_changes(state: &State, view: &View) {
         for server in added(&before, &servers).chain(added(&servers, &before)) {
             announce_lists_of(server, view);
         }
+        if announces_tools && view.is_merged() && !summary_lengths(&before).eq(summary_lengths(&servers)) {
+            view.announce(method::TOOLS_CHANGED);
+        }
         let before = std::mem::replace(&mut prompts, kept_prompts(host, view, &servers));
         if before != prompts {
             view.announce(method::PROMPTS_CHANGED);
         }
     }
+}
+
+/// The rows with `toolLoading: on-demand`. A reload can change the list by that setting alone.
+fn summary_lengths(servers: &ServerMap) -> impl Iterator<Item = (&str, usize)> {
+    servers.values().filter_map(|server| Some((&*server.row, server.summary_length?)))
 }
 
 /// Empty unless the view is narrowed. Any other passes on its servers' own announcements.

@@ -12,7 +12,7 @@ use crate::state::State;
 
 pub async fn answer(exchange: &Exchange<'_>) -> Outcome {
     // Calls are most of the traffic, so their futures are not made larger by those of the other methods.
-    if exchange.method == method::CALL_TOOL && !on_demand::applies_to(exchange) {
+    if exchange.method == method::CALL_TOOL && !on_demand::is_own_call(exchange) {
         tools::call(exchange).await
     } else {
         answer_other(exchange).await
@@ -35,8 +35,7 @@ fn answer_other<'a>(exchange: &'a Exchange<'_>) -> BoxFuture<'a, Outcome> {
             method::LISTEN => listen::listen(exchange).await,
             method::SET_LOG_LEVEL => logging::set_level(exchange).await,
 
-            method::LIST_TOOLS if on_demand::applies_to(exchange) => on_demand::list(exchange),
-            method::LIST_TOOLS => tools::list(exchange).await,
+            method::LIST_TOOLS => on_demand::list(exchange).await,
             method::CALL_TOOL => on_demand::call(exchange).await,
             method::LIST_PROMPTS => lists::list(exchange, lists::PROMPTS).await,
             method::LIST_RESOURCES => lists::list(exchange, lists::RESOURCES).await,

@@ -15,6 +15,8 @@ pub struct Server {
     pub handshake: String,
     /// Its `serverInfo`, as JSON.
     pub info: Option<String>,
+    /// With `toolLoading: on-demand`, how many characters the summary of each tool may have.
+    pub summary_length: Option<usize>,
     max_instruction_bytes: usize,
     /// What this was read from.
     entry: Entry,
@@ -22,8 +24,10 @@ pub struct Server {
 
 impl Server {
     fn read(entry: &Entry) -> Option<Self> {
-        let [revision, handshake, limit] =
-            json::members(entry.fields(), ["protocolVersion", "handshake", "maxInstructionBytes"]);
+        let [revision, handshake, limit, summary_length] = json::members(
+            entry.fields(),
+            ["protocolVersion", "handshake", "maxInstructionBytes", "onDemandSummaryLength"],
+        );
         let handshake = handshake?;
         let info =
             json::get(handshake, &["serverInfo"]).or_else(|| json::get(handshake, &["_meta", meta::SERVER_INFO]));
@@ -32,6 +36,7 @@ impl Server {
             revision: Revision::parse(&json::unquote(revision?)?)?,
             handshake: handshake.into(),
             info: info.filter(|info| info.starts_with('{')).map(Into::into),
+            summary_length: summary_length.and_then(|length| length.parse().ok()),
             max_instruction_bytes: limit.and_then(|limit| limit.parse().ok()).unwrap_or(usize::MAX),
             entry: entry.clone(),
         })
@@ -45,8 +50,13 @@ impl Server {
         json::get(self.capabilities(), &[capability]).is_some_and(|value| value != "false")
     }
 
+    /// Whether its row has `toolLoading: on-demand`.
+    pub fn is_on_demand(&self) -> bool {
+        self.summary_length.is_some()
+    }
+
     /// Its instructions, within the row's `maxInstructionBytes`.
-    fn instructions(&self) -> Option<String> {
+    pub fn instructions(&self) -> Option<String> {
         let text = json::unquote(json::get(&self.handshake, &["instructions"])?)?;
         let kept = &text[..text.floor_char_boundary(self.max_instruction_bytes)];
         let note = if kept.len() < text.len() { "\n[The rest is cut off.]" } else { "" };

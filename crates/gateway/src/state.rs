@@ -1,10 +1,11 @@
 //! What all clients of a gateway share.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use cordis_host::Host;
+use cordis_search::Meaning;
 use mcp_wire::LogLevel;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -13,7 +14,6 @@ use tokio_util::sync::CancellationToken;
 use crate::budget::Budget;
 use crate::guard::{Filter, TaskOwners};
 use crate::rounds::Rounds;
-use crate::search::Search;
 use crate::servers::Servers;
 use crate::subscriber::Subscriber;
 use crate::upstream::Upstream;
@@ -22,7 +22,7 @@ use crate::view::{Start, View};
 /// How a gateway behaves.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
-    /// Whether the view of all servers lists only two tools, to search the others and to call them.
+    /// Whether the view of all servers lists only three tools, to search the others and to call them.
     pub is_on_demand: bool,
     /// Whether a client's next request may go to another replica, so that nothing can be kept for it.
     pub is_stateless: bool,
@@ -52,7 +52,10 @@ pub struct State {
     /// Whether the rows have been asked for their resources and templates.
     pub has_fetched_resources: AtomicBool,
     pub rounds: Rounds,
-    pub search: Search,
+    /// The model of `search_tools`, once there is one.
+    pub meaning: OnceLock<Arc<Meaning>>,
+    /// Held during a search, so that many at once take one thread and not all cores.
+    pub search_turn: Arc<tokio::sync::Mutex<()>>,
     /// By their names.
     pub views: Mutex<HashMap<Option<String>, Views>>,
     /// Ends the subscriptions, which would otherwise hold up a stop.
@@ -73,7 +76,8 @@ impl State {
             task_owners: TaskOwners::default(),
             has_fetched_resources: AtomicBool::new(false),
             rounds: Rounds::default(),
-            search: Search::default(),
+            meaning: OnceLock::new(),
+            search_turn: Arc::default(),
             views: Mutex::default(),
             stopping: CancellationToken::new(),
             host,

@@ -66,6 +66,8 @@ pub struct ToolList {
     rows: HashSet<String>,
     /// The results of `tools/list` so far, by the client's revision and by whether tools for apps are left out.
     pub written: Mutex<HashMap<(Revision, bool), Arc<String>>>,
+    /// For `search_tools`, once that has needed it.
+    pub search_index: OnceCell<Arc<cordis_search::Index>>,
 }
 
 impl ToolList {
@@ -281,7 +283,14 @@ impl View {
         let rows: HashSet<_> = tools.iter().map(|(_, tool)| tool.row()).collect();
         let rows = rows.into_iter().map(String::from).collect();
         let positions = tools.iter().enumerate().map(|(position, (name, _))| (name.clone(), position)).collect();
-        Arc::clone(known.insert(Arc::new(ToolList { source, tools, positions, rows, written: Mutex::default() })))
+        Arc::clone(known.insert(Arc::new(ToolList {
+            source,
+            tools,
+            positions,
+            rows,
+            written: Mutex::default(),
+            search_index: OnceCell::new(),
+        })))
     }
 
     pub fn add_subscriber(&self, subscriber: &Arc<Subscriber>) {

@@ -186,10 +186,13 @@ impl ServerService {
             revision: Revision::parse(protocol_version).unwrap_or(Revision::LATEST_LEGACY),
             has_logging: json::get(handshake, &["capabilities", "logging"]).is_some_and(|value| value != "false"),
         };
-        let fields = Object::new()
+        let mut fields = Object::new()
             .with_text("protocolVersion", protocol_version)
             .with("handshake", handshake)
             .with("maxInstructionBytes", settings.max_instruction_bytes.to_string());
+        if let Some(length) = settings.on_demand_summary_length {
+            fields.set("onDemandSummaryLength", length.to_string());
+        }
         self.row.offer(self.clone());
         let entry = Definition { name: settings.server_name.clone(), fields: fields.to_json() };
         self.row.publish_entries(kind::SERVER, vec![entry]);

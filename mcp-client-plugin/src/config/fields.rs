@@ -19,6 +19,7 @@ use crate::backoff::Backoff;
 /// The fields in which a number or a boolean is the text that was typed.
 const TEXT_FIELDS: [&str; 8] =
     ["serverName", "command", "args", "env", "cwd", "headers", "includeTools", "excludeTools"];
+pub const DEFAULT_SUMMARY_LENGTH: u32 = 160;
 /// The lowest `catalogDescriptionMaxLength`: one character and an ellipsis.
 pub const MIN_SUMMARY_LENGTH: u32 = 4;
 
@@ -108,10 +109,10 @@ pub struct Fields {
     /// The limit on the server's instructions, where they stand beside other servers' and in `chat`.
     #[serde(default = "default_max_instruction_bytes")]
     pub max_instruction_bytes: NonZeroUsize,
-    /// Accepted for rows written for dsh. The row's tools are listed either way.
+    /// With `on-demand`, the view of all servers does not list the row's tools, and has `search_tools` find them.
     #[serde(default)]
     pub tool_loading: ToolLoading,
-    /// Accepted for rows written for dsh, where it limits each summary of a tool that is loaded on demand.
+    /// How many characters `search_tools` may use to describe each tool of such a row. The default is 160.
     #[schemars(range(min = MIN_SUMMARY_LENGTH))]
     pub catalog_description_max_length: Option<u32>,
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use host_abi::{Config, Fault};
 
-use self::fields::{Fields, MIN_SUMMARY_LENGTH};
+use self::fields::{DEFAULT_SUMMARY_LENGTH, Fields, MIN_SUMMARY_LENGTH, ToolLoading};
 pub use self::fields::{Protocol, Reconnect, Scope, Start, schema};
 pub use self::filter::{Filter, Names, Selection};
 pub use self::oauth::{CallbackHost, OAuth, is_scope};
@@ -37,6 +37,8 @@ pub struct Settings {
     pub reconnect: Reconnect,
     pub max_message_bytes: usize,
     pub max_instruction_bytes: usize,
+    /// How long the summary of each tool may be, if the row's tools are loaded on demand.
+    pub on_demand_summary_length: Option<u32>,
     pub protocol: Protocol,
     pub filter: Filter,
     pub max_concurrent_calls: Option<usize>,
@@ -102,6 +104,10 @@ impl Settings {
             reconnect: fields.reconnect,
             max_message_bytes: fields.max_message_bytes.get(),
             max_instruction_bytes: fields.max_instruction_bytes.get(),
+            on_demand_summary_length: match fields.tool_loading {
+                ToolLoading::Eager => None,
+                ToolLoading::OnDemand => Some(fields.catalog_description_max_length.unwrap_or(DEFAULT_SUMMARY_LENGTH)),
+            },
             protocol: fields.protocol,
             max_concurrent_calls: fields.max_concurrent_calls.map(|limit| limit.get() as usize),
             resources: fields.resources,

@@ -12,9 +12,11 @@ use clap::Args;
 use cordis_mcp::gateway::{self, Gateway};
 use cordis_mcp::{Catalogs, Focus, RowError, RowState};
 use mcp_wire::protocol::GATEWAYS_VARIABLE;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::lineage::Lineage;
 use super::filter::FilterOptions;
+use super::search_model::SearchModelOption;
 use crate::app::App;
 use crate::control;
 use crate::exit::Exit;
@@ -25,11 +27,13 @@ use crate::sources::Trust;
 #[command(after_help = "Example: cordis-mcp serve --only 'github__*' --read-only")]
 pub struct Options {
     /// Offer only this server, as it is: a serverName or a row's id. Over HTTP, each server is at /mcp/NAME
-    #[arg(conflicts_with_all = ["on_demand", "address"])]
+    #[arg(conflicts_with_all = ["on_demand", "search_model", "address"])]
     name: Option<String>,
-    /// List only two tools, to search the others and to call them
+    /// List only three tools, to search the others and to call them
     #[arg(long)]
     on_demand: bool,
+    #[command(flatten)]
+    search_model: SearchModelOption,
     #[command(flatten)]
     filter: FilterOptions,
     #[command(flatten)]
@@ -38,6 +42,7 @@ pub struct Options {
 
 pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     let lineage = Lineage::of(app, options.name.as_deref())?;
+    let search_model = options.search_model.find(&app.environment)?;
     log_choice_of_config(app);
     let gateway_options = gateway::Options {
         is_on_demand: options.on_demand,
@@ -62,6 +67,7 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     }
     let gateway = Gateway::with_options(host.clone(), gateway_options);
     let _control = control.serve(&gateway);
+    let _indexing = search_model.map(|model| AbortOnDropHandle::new(tokio::spawn(model.assist(gateway.clone()))));
 
     let serving = async {
         match port {

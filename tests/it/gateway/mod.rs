@@ -17,6 +17,8 @@ mod nothing_hidden_leaks;
 mod on_demand;
 mod one_server;
 mod rust_client;
+#[cfg(feature = "search-model")]
+mod search_model;
 mod sessions;
 mod subscriptions;
 mod tasks;
@@ -26,4 +28,6 @@ pub mod client;
 pub mod driven;
 mod http;
 pub mod served;
+#[cfg(feature = "search-model")]
+mod tiny_model;
 mod view;

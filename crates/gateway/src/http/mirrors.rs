@@ -34,7 +34,7 @@ pub async fn check_parameters(given: &HeaderMap, exchange: &Exchange<'_>) -> Res
         return Ok(());
     }
     let name = tools::called_name(exchange)?;
-    if on_demand::is_own_tool(exchange, &name) {
+    if on_demand::is_own_call(exchange) {
         return Ok(());
     }
     let tool = tools::find(exchange, &name).await.map_err(invalid_params)?;

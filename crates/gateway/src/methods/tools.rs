@@ -71,7 +71,6 @@ pub async fn run(exchange: &Exchange<'_>, tool: &Entry, arguments: Arguments) ->
 }
 
 /// Like [`run`], for a tool that must be read-only.
-#[allow(dead_code)]
 pub async fn run_read_only(exchange: &Exchange<'_>, tool: &Entry, arguments: Arguments) -> Outcome {
     send(exchange, tool, arguments, true).await
 }
@@ -195,7 +194,9 @@ async fn explain_absence(exchange: &Exchange<'_>, name: &str, owners: &[String])
     let list = view.tools(host);
     let is_long = list.tools.len() > MAX_COMPARED_AT_ONCE;
     let suggest = move || {
-        let nearest = cordis_host::nearest_tool(&in_registry, list.tools.iter().map(|(_, tool)| tool))?;
+        let candidates =
+            list.tools.iter().map(|(_, tool)| tool).filter(|tool| definitions::is_visible_to("model", tool));
+        let nearest = cordis_host::nearest_tool(&in_registry, candidates)?;
         list.tools.iter().find(|(_, tool)| tool.is_same_as(nearest)).map(|(name, _)| name.clone())
     };
     let suggestion = if is_long { spawn_blocking(suggest).await.unwrap_or_default() } else { suggest() };
