@@ -55,6 +55,15 @@ pub enum Command {
     Import(commands::import::Options),
     /// Add a server to the config
     Add(commands::add::Options),
+    /// Turn a row off, and keep it in the config
+    #[command(after_help = "Example:\n  cordis-mcp disable github")]
+    Disable(commands::edit::Options),
+    /// Turn a row on again
+    #[command(after_help = "Example:\n  cordis-mcp enable github")]
+    Enable(commands::edit::Options),
+    /// Delete a row from the config
+    #[command(after_help = "Example:\n  cordis-mcp remove github")]
+    Remove(commands::edit::Options),
     /// Store, list or remove the secrets that rows read with ${credential:NAME}
     Secret(commands::secret::Options),
     /// Approve a project's cordis.yml as it is now, so that its rows run beside yours

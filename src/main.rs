@@ -14,6 +14,7 @@ mod terminal;
 
 use std::time::{Duration, Instant};
 
+use cordis_config::Change;
 use cordis_os::this_process;
 
 use crate::app::App;
@@ -89,6 +90,9 @@ async fn dispatch(app: &App, command: Command) -> anyhow::Result<Exit> {
         Command::Token(options) => app.interruptible(commands::token::run(app, options)).await,
         Command::Import(options) => app.interruptible(commands::import::run(app, options)).await,
         Command::Add(options) => app.interruptible(commands::add::run(app, options)).await,
+        Command::Disable(options) => app.interruptible(commands::edit::run(app, options, Change::Disable)).await,
+        Command::Enable(options) => app.interruptible(commands::edit::run(app, options, Change::Enable)).await,
+        Command::Remove(options) => app.interruptible(commands::edit::run(app, options, Change::Remove)).await,
         Command::Secret(options) => app.interruptible(commands::secret::run(app, options)).await,
         Command::Trust(options) => app.interruptible(commands::trust::run(app, options)).await,
         Command::Pin(options) => app.interruptible(commands::pin::pin(app, options)).await,

@@ -7,6 +7,7 @@ pub mod calls;
 pub mod chat;
 pub mod config;
 mod consult;
+pub mod edit;
 mod filter;
 mod follow;
 pub mod import;

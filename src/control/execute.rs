@@ -114,7 +114,7 @@ async fn call(
 
 fn without_secrets(json: &str) -> String {
     let mask = |text: &str| Some(redact(text)).filter(|masked| masked != text).map(Cow::into_owned);
-    mcp_wire::json::map_strings(json, mask).into()
+    mcp_wire::json::map_strings_and_numbers(json, mask).into()
 }
 
 /// Ends the shared servers of these rows. The reply has the rows whose server was running.

@@ -37,4 +37,4 @@ pub use crate::references::with_variables;
 pub use crate::secrets::{has_secret, move_secrets, replace_secrets, with_stored_values};
 pub use crate::server::{OAuth, Sandbox, Server, Transport};
 pub use crate::template::{Piece, Template};
-pub use crate::write::{Written, append_servers};
+pub use crate::write::{Written, append_servers, rewrite_config};

@@ -1,9 +1,11 @@
-//! Adds servers to a config.
+//! Writes to a config: new servers, or an edited text.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use cordis_config::{ConfigError, Edit, Entry, Member, Node, TrustStore, Value, append_rows, is_json, to_yaml};
+use cordis_config::{
+    ConfigError, Edit, Entry, Member, NewText, Node, TrustStore, Value, append_rows, is_json, to_yaml,
+};
 use cordis_os::Environment;
 use cordis_secrets::store::{SecretStore, Secrets};
 use tempfile::NamedTempFile;
@@ -111,6 +113,16 @@ fn append_added(
         private.disable_cleanup(true);
     }
     Ok(())
+}
+
+/// Gives a config the text that an edit has led to. Blocks while another writer has the file. A project that the file
+/// belongs to stays trusted if it was.
+pub fn rewrite_config(new: &NewText, environment: &Environment) -> Result<(), WriteError> {
+    let file = LockedFile::open(&new.file)?;
+    if file.text != new.before {
+        return Err(WriteError::ChangedMeanwhile);
+    }
+    replace_keeping_trust(&file, &new.file, &new.after, Vec::new(), environment)
 }
 
 /// Gives the config at `path` a new text. `new_files` are those that the text includes and that were just made.

@@ -1,13 +1,14 @@
 //! Turns config files and a given environment into a flat list of rows, and edits those files.
 //!
 //! [`parse`] reads YAML into [`Node`]s. A [`Composer`] applies overlays and mounts includes, reading files through
-//! [`Sources`]. An [`Evaluator`] gives the values of `!!js` expressions. [`append_rows`] edits a file's text.
+//! [`Sources`]. An [`Evaluator`] gives the values of `!!js` expressions. [`append_rows`] and a
+//! [`RowEditor`] edit a file's text.
 //! The [`TrustStore`] says which projects may add rows, and gives a [`Snapshot`] of the bytes that it has checked.
 //!
 //! Nothing here reads or changes the environment or the working folder of the process.
 
-mod append;
 mod compose;
+mod edit;
 mod emit;
 mod entry;
 mod error;
@@ -24,8 +25,8 @@ mod stamps;
 mod trust;
 mod yaml;
 
-pub use crate::append::{append_rows, is_json};
 pub use crate::compose::{Composer, Spec};
+pub use crate::edit::{Change, EditError, NewText, RowEditor, append_rows, is_json};
 pub use crate::emit::to_yaml;
 pub use crate::entry::Entry;
 pub use crate::error::ConfigError;

@@ -1,6 +1,6 @@
 //! Masks what looks like a credential wherever it stands in a row, also in a field that no plugin knows.
 
-use cordis_secrets::credentials::{MASK, is_secret_name, masked, masked_javascript, secrets_in};
+use cordis_secrets::credentials::{DISTINCTIVE, MASK, is_secret_name, masked, masked_javascript, secrets_in};
 
 use crate::node::{Member, Node, Value};
 
@@ -18,6 +18,11 @@ fn mask(outer_key: &str, key: &str, node: &mut Node) -> usize {
         // A row's id may have an include's as its prefix, as in `auth:files`.
         Value::Text(_) if outer_key.is_empty() && key == "id" => 0,
         Value::Text(text) => replace(masked(text, &secrets_in(key, text)), text),
+        // A short number is a setting, as in `maxTokens: 4096`.
+        Value::Plain(number) if is_secret_name(key) && number.len() >= DISTINCTIVE => {
+            node.value = Value::Text(MASK.into());
+            1
+        }
         Value::Expression(source) => {
             let gives_secret = is_secret_name(key) || outer_key == "headers" || key == "headers";
             replace(masked_javascript(source, gives_secret), source)

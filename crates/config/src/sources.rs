@@ -28,6 +28,8 @@ pub struct Sources {
     vanishing_grace: Duration,
     /// The files of the project that adds its rows to this load.
     project: Option<Snapshot>,
+    /// A file by its path without links, and a text to read in place of its own.
+    draft: Option<(PathBuf, String)>,
 }
 
 /// What earlier loads have found at a path.
@@ -97,6 +99,11 @@ impl Sources {
         self.histories.entry(path.into()).or_default().piped_text = Some(text);
     }
 
+    /// Has this text stand in for an existing file, under any of its names, to try an edit before it is written.
+    pub(crate) fn set_draft(&mut self, draft: Option<(&Path, &str)>) {
+        self.draft = draft.and_then(|(file, text)| Some((file.canonicalize().ok()?, text.into())));
+    }
+
     /// Where a named file is.
     pub fn absolute(&self, path: &Path) -> PathBuf {
         self.folder.join(path).components().collect()
@@ -128,6 +135,11 @@ impl Sources {
     pub(crate) fn read_list(&mut self, path: &Path, named_at: Option<&Location>) -> Result<Vec<Node>, ConfigError> {
         self.note(path);
         let file = self.absolute(path);
+        if let Some((drafted, text)) = &self.draft
+            && file.canonicalize().is_ok_and(|file| file == *drafted)
+        {
+            return rows_of(parse(text, path)?);
+        }
         let history = self.histories.entry(file.clone()).or_default();
         let text = history.read(&file).map_err(|error| unreadable(path, named_at, &error))?;
         history.presence = Presence::Present;

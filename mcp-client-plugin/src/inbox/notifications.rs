@@ -64,7 +64,7 @@ impl Inbox {
             if method == method::LOG {
                 // Servers log their own keys, and clients write what they get to their logs.
                 let mask = |text: &str| Some(host_abi::redact(text)).filter(|masked| masked != text);
-                params = json::map_strings(&params, mask).into_owned().into();
+                params = json::map_strings_and_numbers(&params, mask).into_owned().into();
             }
             recipient.caller.notify(&method, &raw_meta::without(&params, &[meta::SUBSCRIPTION_ID]));
         }

@@ -102,6 +102,44 @@ pub fn map_strings(json: &str, mut change: impl FnMut(&str) -> Option<String>) -
     if copied == 0 { json.into() } else { (output + &json[copied..]).into() }
 }
 
+/// The keys whose numbers a client must be able to read in a failed result or task.
+const STRUCTURAL_NUMBERS: [&str; 7] = ["code", "pollInterval", "pollIntervalMs", "priority", "size", "ttl", "ttlMs"];
+
+/// Like [`map_strings`], and a number for whose digits `change` gives a new text becomes a string. A server that has read
+/// a secret of only digits may repeat it as a number.
+///
+/// ```
+/// let mask = |text: &str| (text == "4711").then(|| "hidden".into());
+/// let masked = mcp_wire::json::map_strings_and_numbers(r#"{"pin": 4711, "size": 4711, "all": [1,4711]}"#, mask);
+/// assert_eq!(masked, r#"{"pin": "hidden", "size": 4711, "all": [1,"hidden"]}"#);
+/// ```
+pub fn map_strings_and_numbers(json: &str, mut change: impl FnMut(&str) -> Option<String>) -> Cow<'_, str> {
+    let mapped = map_strings(json, &mut change);
+    let mut output = String::new();
+    let mut copied = 0;
+    let mut last_string = 0..0;
+    while last_string.end < mapped.len() {
+        let next = next_string(&mapped, last_string.end).unwrap_or(mapped.len()..mapped.len());
+        let is_structural = STRUCTURAL_NUMBERS.contains(&mapped[last_string.clone()].trim_matches('"'));
+        let mut start = last_string.end;
+        // Each separator is one byte long.
+        for word in mapped[start..next.start].split(|c: char| c.is_ascii_whitespace() || ",:[]{}".contains(c)) {
+            let is_number = word.starts_with(|c: char| c.is_ascii_digit() || c == '-');
+            if is_number
+                && !is_structural
+                && let Some(text) = change(word)
+            {
+                output.push_str(&mapped[copied..start]);
+                output.push_str(&quote(&text));
+                copied = start + word.len();
+            }
+            start += word.len() + 1;
+        }
+        last_string = next;
+    }
+    if copied == 0 { mapped } else { (output + &mapped[copied..]).into() }
+}
+
 /// Where the next string lies, with its quotes. `from` is not inside a string.
 fn next_string(json: &str, from: usize) -> Option<std::ops::Range<usize>> {
     let bytes = json.as_bytes();

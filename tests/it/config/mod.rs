@@ -1,6 +1,7 @@
 //! Config files: rows, patches, expressions, the dump and the editor schema.
 
 mod dump;
+mod editing;
 mod expressions;
 mod files;
 mod patches;

@@ -69,3 +69,25 @@ fn a_shared_server_with_the_old_value_ends_when_a_running_host_gets_the_new_one(
     until("it has ended", || (!is_running(old)).then_some(()));
     assert_eq!(login(&scene), "second-value");
 }
+
+#[test]
+fn a_value_that_comes_back_as_a_number_is_masked() {
+    let scene = Scene::new();
+    scene.configure([needy(&scene, json!({}))]);
+    set(&scene, "SHOP", "48151623");
+    let failed = json!({"isError": true, "content": [], "structuredContent": {"pin": 48151623, "left": 2}});
+    let done = scene
+        .run(&["call", "--json", "mcp__s__reply", &json!({"raw": failed.to_string()}).to_string()])
+        .exits(1)
+        .hides("48151623");
+    assert_eq!(done.json()["value"]["structuredContent"], json!({"pin": "<redacted>", "left": 2}));
+}
+
+#[test]
+fn a_command_that_ends_at_once_tells_the_cause_and_no_plan_to_retry() {
+    let scene = Scene::new();
+    scene.configure([scene.row("s", &[], json!({"command": "no-such-program"}))]);
+    for command in [&["tools"][..], &["call", "mcp__s__echo"]] {
+        scene.run(command).says("no-such-program").hides("attempt");
+    }
+}

@@ -39,9 +39,7 @@ pub fn texts_of(server: &mut Server) -> Vec<Text<'_>> {
         previous = outline;
     }
     for (name, template) in &mut server.env {
-        let value = template.outline();
-        let is_plain_setting = is_setting(name, &value) && !resembles_token(&value);
-        let is_marked = names_a_secret(name, &value) || (template.is_confidential && !is_plain_setting);
+        let is_marked = names_a_secret(name, &template.outline());
         texts.push(Text { name: name.clone(), is_marked, ..Text::unmarked(&format!("env.{name}"), template) });
     }
     for (name, template) in &mut server.headers {
@@ -99,7 +97,9 @@ impl<'a> Text<'a> {
         let outline = self.template.outline();
         let value = without_scheme(&outline[self.label_length..]);
         let value_start = outline.len() - value.len();
-        if self.is_marked && is_spelled_out(value) {
+        let is_plain_setting = is_setting(&self.name, value) && !resembles_token(value) && !value.contains("://");
+        let is_marked = self.is_marked || (self.template.is_confidential && !is_plain_setting);
+        if is_marked && is_spelled_out(value) {
             return Some(value_start..outline.len());
         }
         let found = secrets_by_shape(&outline);

@@ -39,14 +39,16 @@ fn readings(url: &str) -> Vec<UrlParts<'_>> {
     if authority.starts_with('[') || !authority.contains(':') {
         return vec![standard];
     }
-    // A password reaches neither into the next URL nor into the next member of compact JSON.
-    let end = ["://", "\",\""].iter().filter_map(|next| url.find(next)).min().unwrap_or(url.len());
+    let has_port = authority.rsplit(':').next().is_some_and(|port| port.parse::<u16>().is_ok());
+    // A password does not reach into the next member of compact JSON. A `://` starts the next URL only if what stands
+    // before it can be a whole URL, and otherwise belongs to the password.
+    let next_url = url.find("://").filter(|next| has_port || url[..*next].contains('@'));
+    let end = next_url.into_iter().chain(url.find("\",\"")).min().unwrap_or(url.len());
     let last_at = url[..end].rfind('@');
     if last_at <= standard_at {
         return vec![standard];
     }
     let with_raw_password = UrlParts::split(url, last_at);
-    let has_port = authority.rsplit(':').next().is_some_and(|port| port.parse::<u16>().is_ok());
     if has_port || standard_at.is_some() { vec![standard, with_raw_password] } else { vec![with_raw_password] }
 }
 

@@ -102,7 +102,10 @@ mod tests {
     #[test]
     fn a_password_is_masked_whole_whatever_it_holds() {
         for (template, passwords) in [
-            ("pg://me:#@db/x", &["12/ab", "12?ab", "12#ab", "12/a@b", "a@b/c", "/ab", "12/"][..]),
+            (
+                "pg://me:#@db/x",
+                &["12/ab", "12?ab", "12#ab", "12/a@b", "a@b/c", "/ab", "12/", "zq://zr", "z/q://zr"][..],
+            ),
             ("Server=db;Pwd={#};Uid=me", &["zq;zr", "zq}};zr", "zq=1;zr=2"]),
             ("Server=db;Password=\"#\"", &["zq;zr", "zq\"\";zr"]),
             ("host=db password='#' user=me", &["zq zr", r"zq\' zr"]),

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use granit_parser::{Event, Marker, Parser, StructureStyle};
 
+use super::splice::newline_of;
 use crate::emit::{to_flow, to_yaml};
 use crate::error::ConfigError;
 use crate::file::{MAX_FILE_BYTES, rows_of};
@@ -29,7 +30,7 @@ pub fn is_json(file: &Path) -> bool {
 /// ```
 pub fn append_rows(text: &str, file: &Path, rows: &[Node]) -> Result<String, ConfigError> {
     let expected = [&rows_of(parse(text, file)?)?, rows].concat();
-    let newline = ["\r\n", "\n", "\r"].into_iter().find(|newline| text.contains(newline)).unwrap_or("\n");
+    let newline = newline_of(text);
     let editor = Editor { text, newline, rows };
     let appended = match Shape::of(text) {
         // In YAML, an empty `[]` gives way to a block list.

@@ -1,0 +1,182 @@
+//! `disable`, `enable` and `remove`: change one row in the file that has it.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use cordis_agents::{WriteError, rewrite_config};
+use cordis_config::{Change, Evaluator, RowEditor, Spec, Value};
+use cordis_mcp::text::safe_line;
+use cordis_mcp::{Focus, MCP_CLIENT_NAMES};
+use cordis_os::Environment;
+use cordis_secrets::store::Secrets;
+
+use super::import::write::shell_quoted;
+use crate::app::App;
+use crate::exit::Exit;
+use crate::paths::{self, CONFIG_FILE_NAME};
+use crate::sources::Trust;
+
+/// How often an edit is derived anew because another writer has changed a file meanwhile.
+const MAX_ROUNDS: usize = 100;
+/// How `status` shows the id of a project's row if one of the user's has the same.
+const PROJECT_PREFIX: &str = "project:";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A serverName, or the id of a row or a group
+    name: String,
+}
+
+pub async fn run(app: &App, Options { name }: Options, change: Change) -> anyhow::Result<Exit> {
+    let environment = app.environment.clone();
+    let editor_of = |config| RowEditor::new(config, &app.sources.patches, &MCP_CLIENT_NAMES, &environment);
+    let exists = |path: &PathBuf| app.sources.config.is_some() || path.symlink_metadata().is_ok();
+    let mut editors = if app.runs_project_rows() {
+        vec![editor_of(paths::user_config().filter(exists)), editor_of(Some(app.project().join(CONFIG_FILE_NAME)))]
+    } else {
+        vec![editor_of(app.config_path(Trust::ThisFolder).filter(exists))]
+    };
+    let verb = match change {
+        Change::Disable => "disable",
+        Change::Enable => "enable",
+        Change::Remove => "remove",
+    };
+    let context = format!("cannot {verb} {name}");
+    let request = Request { name, change, environment };
+    // This runs on a thread, so that Ctrl-C ends the wait for another writer.
+    let report = tokio::task::spawn_blocking(move || request.carry_out(&mut editors)).await?.context(context)?;
+    // A disabled row is not checked. Loading the config logs its faults, while the user is there.
+    if change == Change::Enable
+        && let Err(error) = app.start(app.builder(Trust::ThisFolder).focus(Focus::Nothing))
+    {
+        tracing::error!("{error}");
+    }
+    app.finish_with(report).await?;
+    Ok(Exit::Done)
+}
+
+struct Request {
+    name: String,
+    change: Change,
+    environment: Environment,
+}
+
+impl Request {
+    /// `editors` are the config, and then the project's own if it is trusted.
+    fn carry_out(&self, editors: &mut [RowEditor]) -> anyhow::Result<String> {
+        for _ in 0..MAX_ROUNDS {
+            let configs = editors.iter_mut().map(RowEditor::rows).collect::<Result<Vec<_>, _>>()?;
+            let files: Vec<_> = editors.iter().map(RowEditor::files).collect();
+            let (config, index) = self.find(&configs)?;
+            let planned = editors[config].plan(&configs[config], index, self.change);
+            if files.iter().any(|files| files.have_changed()) {
+                continue;
+            }
+            let Some(new) = planned? else {
+                let state = if self.change == Change::Disable { "disabled" } else { "enabled" };
+                return Ok(format!("{} is {state} already.\n", safe_line(&self.name)));
+            };
+            match rewrite_config(&new, &self.environment) {
+                Err(WriteError::ChangedMeanwhile) => continue,
+                written => written.with_context(|| format!("{} was not changed", new.file.display()))?,
+            }
+            let (name, file) = (safe_line(&self.name), shell_quoted(&new.file));
+            return Ok(match self.change {
+                Change::Disable => format!("Disabled {name} in {file}.\n"),
+                Change::Enable => format!("Enabled {name} in {file}.\n"),
+                Change::Remove => {
+                    format!("Removed {name} from {file}.\n{}", self.what_remains(&configs, &configs[config][index]))
+                }
+            });
+        }
+        bail!("other programs keep changing the config; try again")
+    }
+
+    /// The config that has the row, and the row's index in it. As in a host, a `serverName` wins over another row's id.
+    fn find(&self, configs: &[Vec<Spec>]) -> anyhow::Result<(usize, usize)> {
+        let name = self.name.as_str();
+        let mut rows = Vec::new();
+        // Read backwards, so that a project's row hides each row of the user's that it replaces.
+        for (config, specs) in configs.iter().enumerate().rev() {
+            let replaced: Vec<_> = rows.iter().filter_map(|row: &Row| row.server_name.clone()).collect();
+            let own = specs.iter().enumerate().map(|(index, spec)| Row {
+                config,
+                index,
+                spec,
+                server_name: self.server_name(spec),
+            });
+            rows.extend(own.filter(|row| row.server_name.as_ref().is_none_or(|name| !replaced.contains(name))));
+        }
+        let has_id = |row: &Row| row.spec.entry.id() == Some(name);
+        let has_prefixed_id = |row: &Row| {
+            row.config > 0 && name.strip_prefix(PROJECT_PREFIX).is_some_and(|id| row.spec.entry.id() == Some(id))
+        };
+        let mut found: Vec<_> = rows.iter().filter(|row| row.server_name.as_deref() == Some(name)).collect();
+        if found.is_empty() {
+            found.extend(rows.iter().filter(|row| has_id(row) || has_prefixed_id(row)).min_by_key(|row| row.config));
+        }
+        // Rows may share a serverName while all but one are disabled.
+        let is_meant = |row: &&Row| if self.change == Change::Remove { has_id(row) } else { !row.spec.disabled };
+        let fallback = found.iter().find(|row| has_id(row) || self.change == Change::Disable);
+        match (&found[..], found.iter().find(|row| is_meant(row)).or(fallback)) {
+            ([row], _) | (_, Some(row)) => Ok((row.config, row.index)),
+            ([], _) => {
+                let names: Vec<_> =
+                    rows.iter().filter_map(|row| row.server_name.as_deref().or(row.spec.entry.id())).collect();
+                let known = if names.is_empty() {
+                    "the config has none".into()
+                } else {
+                    format!("there are: {}", names.join(", "))
+                };
+                bail!("no row is called that; {known}")
+            }
+            (several, None) => {
+                let describe =
+                    |row: &&Row| format!("{} at {}", row.spec.entry.id().unwrap_or("one"), row.spec.entry.node.at);
+                bail!(
+                    "several rows have that serverName ({}); name one by its id",
+                    several.iter().map(describe).collect::<Vec<_>>().join(", ")
+                )
+            }
+        }
+    }
+
+    fn server_name(&self, row: &Spec) -> Option<String> {
+        let node = row.entry.node.get("config")?.get("serverName")?;
+        match &node.value {
+            Value::Expression(source) => {
+                let value = Evaluator::new(self.environment.clone()).value(source, &node.at).ok()??;
+                value.as_str().map(Into::into)
+            }
+            _ => node.text().map(Into::into),
+        }
+    }
+
+    /// What the user may not expect to be left after a row is removed.
+    fn what_remains(&self, configs: &[Vec<Spec>], removed: &Spec) -> String {
+        let mut notes = String::new();
+        let others = || configs.iter().flatten().filter(|row| row.entry.node.at != removed.entry.node.at);
+        if let Some(name) = self.server_name(removed)
+            && let Some(other) = others().find(|row| !row.disabled && self.server_name(row).as_ref() == Some(&name))
+        {
+            notes += &safe_line(&format!("The row of that name at {} applies now.", other.entry.node.at));
+            notes += "\n";
+        }
+        // Another config may use a secret too, so it is not deleted.
+        let stored = Secrets::of(&self.environment).unwrap_or_default();
+        for secret in removed.entry.credentials() {
+            if stored.get(&secret).is_some() && !others().any(|row| row.entry.credentials().contains(&secret)) {
+                notes += &format!("Its secret is still stored. To forget it:  cordis-mcp secret remove {secret}\n");
+            }
+        }
+        notes
+    }
+}
+
+/// A row that a name may stand for.
+struct Row<'a> {
+    config: usize,
+    index: usize,
+    spec: &'a Spec,
+    server_name: Option<String>,
+}
