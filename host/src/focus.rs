@@ -13,6 +13,8 @@ pub enum Focus {
     OwnersOf(Vec<String>),
     /// The row with this id or label.
     Row(String),
+    /// The rows with these ids or labels.
+    Rows(Vec<String>),
     /// Those that have pins.
     Pinned,
     /// None; they are only checked.
@@ -29,6 +31,7 @@ impl Focus {
             Self::OwnerOf(tool) => could_own(row, tool),
             Self::OwnersOf(tools) => tools.iter().any(|tool| could_own(row, tool)),
             Self::Row(name) => row.answers_to(name),
+            Self::Rows(names) => names.iter().any(|name| row.answers_to(name)),
             Self::Pinned => row.pins.is_some(),
             Self::Nothing => false,
         };

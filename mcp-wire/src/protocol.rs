@@ -87,6 +87,8 @@ pub mod catalogs {
     pub const STORE: &str = "store";
     /// Rows also begin with their stored catalogues, and sleep.
     pub const USE: &str = "use";
+    /// The name of a further option. If it is given, the answers are stored for any folder that has none of its own.
+    pub const ANY_FOLDER_OPTION: &str = "mcp-client.catalogs-for-any-folder";
 }
 
 /// Keys of `extensions` in capabilities.

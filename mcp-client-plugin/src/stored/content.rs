@@ -57,6 +57,16 @@ impl Item {
 }
 
 impl StoredTools {
+    /// Whether both have the same instructions, and tools of the same names.
+    pub fn offers_the_same(&self, other: &Self) -> bool {
+        let instructions = |answers: &Self| {
+            let handshake: serde_json::Value = serde_json::from_str(&answers.handshake).unwrap_or_default();
+            handshake["instructions"].clone()
+        };
+        instructions(self) == instructions(other)
+            && self.tools.iter().map(|tool| &tool.name).eq(other.tools.iter().map(|tool| &tool.name))
+    }
+
     pub fn hold_a_secret(&self) -> bool {
         is_masked(&readable_text(&self.handshake)) || self.tools.iter().any(Item::holds_a_secret)
     }

@@ -2,6 +2,9 @@
 //!
 //! A row has a folder, named by a digest of all that can change its server's answers apart from the client. In it, each
 //! kind of client has a file. The one that `tools` and `status` write also serves clients that have none yet.
+//!
+//! Where the host's folder is among those things, `connect` also stores a catalogue for any folder, because it cannot
+//! know in which projects the agent will start.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -23,6 +26,8 @@ use crate::oauth::Keeper;
 
 /// The file for a host that describes no client.
 const DEFAULT_FILE: &str = "default";
+/// Takes the place of the host's folder in a digest. No folder has this path, as they are absolute.
+const ANY_FOLDER: &str = "any folder";
 
 /// What the program wants done with catalogues.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +50,7 @@ impl Mode {
 
 pub struct Found {
     pub catalog: StoredCatalog,
-    /// Whether it was stored for another kind of client, to which the server may answer differently.
+    /// Whether it was stored for another kind of client or for any folder, so that the server may answer differently.
     pub is_provisional: bool,
 }
 
@@ -55,6 +60,10 @@ pub struct Store {
     settings: Arc<Settings>,
     /// Has taken in all of the folder's name but the login and `resolved`, which can change while the row runs.
     digest: Sha256,
+    /// The same for the catalogue that stands in while the host's folder has none.
+    fallback_digest: Option<Sha256>,
+    /// The host's folder, if the answers are stored for any folder. They must then not mention it.
+    unmentioned_folder: Option<String>,
     keeper: Option<Arc<Keeper>>,
     /// A digest of the settings with the output of the row's secret commands; empty until that is noted.
     resolved: Mutex<Vec<u8>>,
@@ -66,19 +75,30 @@ impl Store {
         let root = crate::environment::of(runtime).cache_folder()?.join("catalogues");
         // Another version may name or filter the same tools differently.
         let mut digest = Sha256::new_with_prefix(env!("CARGO_PKG_VERSION")).chain_update(&settings.evaluated);
+        let mut fallback_digest = None;
+        let mut unmentioned_folder = None;
         match settings.role.shared_server() {
             Some(shared) => {
                 digest.update(&shared.identity);
                 digest.update(shared.folder.as_os_str().as_encoded_bytes());
             }
-            None if depends_on_the_folder(settings) => digest.update(runtime.folder().as_os_str().as_encoded_bytes()),
-            None => {}
+            None if !depends_on_the_folder(settings) => {}
+            None if runtime.option(catalogs::ANY_FOLDER_OPTION).is_some() => {
+                digest.update(ANY_FOLDER);
+                unmentioned_folder = runtime.folder().file_name().map(|name| name.to_string_lossy().into_owned());
+            }
+            None => {
+                fallback_digest = Some(digest.clone().chain_update(ANY_FOLDER).chain_update([0]));
+                digest.update(runtime.folder().as_os_str().as_encoded_bytes());
+            }
         }
         Some(Self {
             root,
             mode: Mode::of(runtime),
             settings: Arc::clone(settings),
             digest: digest.chain_update([0]),
+            fallback_digest,
+            unmentioned_folder,
             keeper,
             resolved: Mutex::default(),
         })
@@ -89,23 +109,41 @@ impl Store {
     }
 
     fn folder(&self) -> PathBuf {
+        self.folder_named_by(&self.digest)
+    }
+
+    fn fallback_folder(&self) -> Option<PathBuf> {
+        self.fallback_digest.as_ref().map(|digest| self.folder_named_by(digest))
+    }
+
+    fn folder_named_by(&self, digest: &Sha256) -> PathBuf {
         let login = self.keeper.as_ref().and_then(|keeper| keeper.login()).unwrap_or_default();
-        let digest = self.digest.clone().chain_update(login).chain_update(&*self.resolved.lock());
+        let digest = digest.clone().chain_update(login).chain_update(&*self.resolved.lock());
         self.root.join(hex::encode(&digest.finalize()[..16]))
     }
 
     /// Whether a catalogue may be stored for some client.
     pub fn has_any(&self) -> bool {
         // Whoever else could write there could give a model instructions.
-        folders::is_private(&self.root) && self.folder().is_dir()
+        folders::is_private(&self.root)
+            && (self.folder().is_dir() || self.fallback_folder().is_some_and(|it| it.is_dir()))
     }
 
     pub fn find(&self, client: &Client) -> Option<Found> {
         let folder = self.folder();
-        let read = |name: &str| serde_json::from_str(&files::read(&folder.join(name))?).ok();
-        match read(&self.file_name(client)) {
-            Some(catalog) => Some(Found { catalog, is_provisional: false }),
-            None => Some(Found { catalog: read(DEFAULT_FILE)?, is_provisional: true }),
+        if let Some(catalog) = read(&folder, &self.file_name(client)) {
+            return Some(Found { catalog, is_provisional: false });
+        }
+        let catalog = read(&folder, DEFAULT_FILE).or_else(|| read(&self.fallback_folder()?, DEFAULT_FILE))?;
+        Some(Found { catalog, is_provisional: true })
+    }
+
+    /// Removes the catalogue for any folder once the server has answered otherwise in this one.
+    fn drop_fallback_unlike(&self, catalog: &StoredCatalog) {
+        if let Some(folder) = self.fallback_folder()
+            && read(&folder, DEFAULT_FILE).is_some_and(|fallback| !fallback.server.offers_the_same(&catalog.server))
+        {
+            remove_files(&folder, |_| true);
         }
     }
 
@@ -114,6 +152,7 @@ impl Store {
         let name = &self.settings.server_name;
         let folder = self.folder();
         let path = folder.join(self.file_name(client));
+        self.drop_fallback_unlike(&catalog);
         if catalog.server.hold_a_secret() {
             tracing::info!("{name}: its catalogue is not stored, because it holds a secret");
             return remove_files(&folder, |_| true);
@@ -122,6 +161,9 @@ impl Store {
             list.take_if(|list| list.holds_a_secret());
         }
         let json = serde_json::to_string(&catalog).expect("it holds only strings and lists");
+        if self.unmentioned_folder.as_ref().is_some_and(|name| json.contains(name)) {
+            return remove_files(&folder, |_| true);
+        }
         match files::read(&path) {
             Some(stored) if stored == json => return,
             // A host that has begun with the stored catalogue logs the differences itself.
@@ -182,6 +224,10 @@ fn warn_of_changed_tools(name: &str, stored: &str, catalog: &StoredCatalog) {
             excerpt(&changed.join(", "))
         );
     }
+}
+
+fn read(folder: &Path, name: &str) -> Option<StoredCatalog> {
+    serde_json::from_str(&files::read(&folder.join(name))?).ok()
 }
 
 /// Whether the server can tell in which folder the host runs.
