@@ -51,6 +51,12 @@ pub enum Command {
     Reload(commands::reload::Options),
     /// End your shared servers, in any folder
     Stop(commands::stop::Options),
+    /// Move your agents' servers into rows, and point the agents at them
+    Connect(commands::connect::Options),
+    /// Give your agents their original entries back
+    Disconnect(commands::disconnect::Options),
+    /// Check the config, the servers, the secrets and the connected agents
+    Doctor(commands::doctor::Options),
     /// Make rows from another client's config, or list the configs that are there
     Import(commands::import::Options),
     /// Add a server to the config

@@ -4,6 +4,7 @@
 use std::fmt::{self, Write as _};
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use cordis_mcp::ROW_LOG_TARGET;
@@ -28,6 +29,7 @@ const STDERR_FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Set for a command that stays up. Its parent may never read the log, and that must not stop the calls.
 static STDERR_QUEUE: OnceLock<BatchQueue<String>> = OnceLock::new();
+static IS_MUTED: AtomicBool = AtomicBool::new(false);
 static SERVER_LOGS: OnceLock<LogWriter> = OnceLock::new();
 
 /// Keeps [`report_error`] from repeating what was just logged.
@@ -55,9 +57,23 @@ pub fn install(verbosity: u8, stays_up: bool) {
         None => by_flags,
     };
     subscribe(filter, paths::state().ok(), |level, message| {
-        write_to_stderr(level, &message);
-        *LAST_LOGGED.lock() = message;
+        if !IS_MUTED.load(Ordering::Relaxed) {
+            write_to_stderr(level, &message);
+            *LAST_LOGGED.lock() = message;
+        }
     });
+}
+
+/// Keeps the log off standard error until the result is dropped. The servers' logs are still written.
+pub fn mute() -> impl Drop {
+    struct Muted;
+    impl Drop for Muted {
+        fn drop(&mut self) {
+            IS_MUTED.store(false, Ordering::Relaxed);
+        }
+    }
+    IS_MUTED.store(true, Ordering::Relaxed);
+    Muted
 }
 
 /// Sets up the log of a background host. That has no terminal, so `send` takes the lines, to pass them to its clients.

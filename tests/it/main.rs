@@ -3,6 +3,7 @@
 mod chat;
 mod command;
 mod config;
+mod connect;
 mod docs;
 mod gateway;
 mod host;

@@ -6,6 +6,7 @@
 
 mod client;
 mod clients;
+pub mod connect;
 mod convert;
 mod discover;
 mod entry;

@@ -126,7 +126,7 @@ pub fn rewrite_config(new: &NewText, environment: &Environment) -> Result<(), Wr
 }
 
 /// Gives the config at `path` a new text. `new_files` are those that the text includes and that were just made.
-fn replace_keeping_trust(
+pub(crate) fn replace_keeping_trust(
     file: &LockedFile,
     path: &Path,
     text: &str,

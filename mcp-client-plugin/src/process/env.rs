@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use cordis_os::Environment;
-use cordis_secrets::credentials::{is_secret_variable, passwords_in};
+use cordis_secrets::credentials::{is_withheld, passwords_in};
 use parking_lot::Mutex;
 
 type Variables = BTreeMap<OsString, OsString>;
@@ -24,25 +24,16 @@ pub fn for_child(host: &Environment, own: &BTreeMap<String, String>) -> Variable
 }
 
 fn inherited_from(host: &Environment) -> Variables {
-    let inherited = host
-        .variables()
-        .filter(|(name, value)| is_inherited(&name.to_string_lossy().to_ascii_uppercase(), &value.to_string_lossy()));
-    inherited.map(|(name, value)| (name.into(), value.into())).collect()
-}
-
-fn is_inherited(upper_name: &str, value: &str) -> bool {
-    // Git refuses to run with a count of settings whose `GIT_CONFIG_KEY_n` are gone.
-    let needs_key = upper_name == "GIT_CONFIG_COUNT" || upper_name.starts_with("GIT_CONFIG_VALUE_");
-    if needs_key || upper_name.starts_with("DSH_") || is_secret_variable(upper_name) {
-        return false;
+    let mut inherited = Variables::new();
+    for (name, value) in host.variables() {
+        let text = value.to_string_lossy();
+        // A proxy's password is passed on, but is still masked in our logs.
+        passwords_in(&text).for_each(host_abi::conceal);
+        if !is_withheld(&name.to_string_lossy(), &text) {
+            inherited.insert(name.into(), value.into());
+        }
     }
-    let mut has_password = false;
-    for password in passwords_in(value) {
-        host_abi::conceal(password);
-        has_password = true;
-    }
-    // Without its proxy a server reaches nothing, so that password is passed on. It is still masked in our logs.
-    !has_password || upper_name.ends_with("_PROXY")
+    inherited
 }
 
 #[cfg(test)]

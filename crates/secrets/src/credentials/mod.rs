@@ -2,6 +2,7 @@
 
 mod arguments;
 mod assignments;
+mod inherited;
 mod javascript;
 mod mask;
 mod names;
@@ -10,6 +11,7 @@ mod values;
 
 pub use self::arguments::{secrets_in_argument, secrets_in_header, secrets_in_urls, secrets_in_variable};
 pub use self::assignments::named_secrets;
+pub use self::inherited::is_withheld;
 pub use self::javascript::masked_javascript;
 pub use self::mask::{DISTINCTIVE, MASK, masked};
 pub use self::names::{is_credential_name, is_harmless, is_secret_name, is_secret_option, is_secret_variable};

@@ -1,0 +1,65 @@
+//! What `doctor` finds, and that its advice works.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::kit::*;
+use crate::support::Scene;
+
+fn connected_codex() -> Scene {
+    let scene = Scene::new();
+    scene.write(CODEX, codex_server("notes", "env = { ZONE = 'eu' }"));
+    scene.run(&["connect"]).exits(0);
+    scene.run(&["doctor"]).exits(0).says("Codex");
+    scene
+}
+
+#[test]
+fn each_row_that_fails_is_named_with_its_next_step() {
+    let scene = Scene::new();
+    scene.run(&["doctor"]).exits(0);
+    scene.configure([
+        scene.row("fine", &[], json!({})),
+        scene.row("absent", &[], json!({"command": "no-such-program"})),
+        scene.row("faulty", &[], json!({"colour": "red"})),
+        scene.row("needy", &[], json!({"expandTemplates": true, "env": {"A": "${credential:SHOP}"}})),
+    ]);
+    let done = scene.run(&["doctor"]).exits(1).says("3 problems");
+    done.says("no-such-program").says("cordis-mcp logs absent").says("colour").says("secret set SHOP");
+    scene.write("cordis.yml", "- id: [unclosed\n");
+    scene.run(&["doctor"]).exits(1).says("cordis.yml");
+}
+
+#[test]
+fn connect_mends_an_entry_that_lacks_a_variable_or_its_program() {
+    let mut scene = connected_codex();
+    scene.set_env("ZONE", "us");
+    scene.write(CONFIG, text_of(&scene, CONFIG).replace("ZONE: eu", "ZONE: !!js process.env.ZONE"));
+    scene.run(&["doctor"]).exits(1).says("does not pass ZONE").says("cordis-mcp connect codex");
+    scene.run(&["connect"]).exits(0);
+    assert_eq!(entries(&scene, CODEX)["notes"]["env_vars"], json!(["ZONE"]));
+
+    for file in [CODEX, RECORD] {
+        scene.write(file, text_of(&scene, file).replace(env!("CARGO_BIN_EXE_cordis-mcp"), "/gone/cordis-mcp"));
+    }
+    scene.run(&["doctor"]).exits(1).says("/gone/cordis-mcp");
+    scene.run(&["connect"]).exits(0);
+    scene.run(&["doctor"]).exits(0);
+    scene.run(&["disconnect"]).exits(0);
+    assert_eq!(entries(&scene, CODEX)["notes"], server(json!({"env": {"ZONE": "eu"}})));
+}
+
+#[test]
+fn an_entry_without_a_working_row_is_found() {
+    let scene = connected_codex();
+    scene.write(CONFIG, text_of(&scene, CONFIG).replace("  config:", "  disabled: true\n  config:"));
+    scene.run(&["doctor"]).exits(1).says("cordis-mcp enable notes");
+    fs::remove_file(scene.path(CONFIG)).unwrap();
+    scene.run(&["doctor"]).exits(1).says("its row notes is gone");
+    scene.run(&["connect"]).exits(1).says("disconnect");
+    scene.write(CODEX, codex_server("notes", ""));
+    scene.run(&["doctor"]).exits(1).says("no longer goes through");
+    scene.run(&["connect"]).exits(0);
+    scene.run(&["doctor"]).exits(0);
+}
