@@ -15,7 +15,7 @@ use crate::server::{Server, Transport};
 use crate::syntax::Syntax;
 use crate::template::Template;
 
-/// About 28 hours. This is Claude Code's default, and stands in for the clients that never end a call.
+/// About 28 hours. This is Claude Code's default, and stands in where a client has no limit, or publishes none.
 pub const NO_CALL_LIMIT_MS: u64 = 100_000_000;
 
 /// A program whose config can be imported. The defaults describe a JSON file with `mcpServers` and no variables.
@@ -52,6 +52,11 @@ pub trait Client: Sync {
 
     /// The best sign that a file in this client's syntax is this client's. `file` is in lower case.
     fn recognize(&self, file: &Path, document: &Value) -> Option<Evidence>;
+
+    /// The best sign among the files around it.
+    fn recognize_by_neighbours(&self, _origin: &Origin) -> Option<Evidence> {
+        None
+    }
 
     /// The project of a file that is not among any client's [`project_files`](Self::project_files).
     fn project_of(&self, _origin: &Origin, _document: &Value) -> Option<PathBuf> {
@@ -152,7 +157,7 @@ pub enum Unit {
 pub struct Timeouts {
     /// The unit of an entry's `timeout`.
     pub unit: Unit,
-    /// The limit on a call of an entry that names none; `None` if that is our own default, or is not known.
+    /// The limit on a call of an entry that names none; `None` if that is our own default.
     pub default_call_ms: Option<u64>,
     /// Whether the server's start has the same limit.
     pub covers_start: bool,

@@ -50,9 +50,18 @@ pub fn import_file(
         read: read_text,
         is_file: Path::is_file,
     };
-    let places = UserPlaces { environment, home };
-    let is_users = CLIENTS.iter().any(|client| !client.is_plugin() && client.user_files(&places).contains(&file));
+    let is_users = is_users_file(&file, &UserPlaces { environment, home });
     convert_file(&read_text(&file)?, client, &origin, is_users)
+}
+
+/// Whether a client keeps the user's servers at this path. A copy of `~/.config` elsewhere, as among dotfiles, counts.
+fn is_users_file(file: &Path, places: &UserPlaces) -> bool {
+    let is_copy_of = |usual: &Path| {
+        usual.strip_prefix(places.home).is_ok_and(|path| path.starts_with(".config") && file.ends_with(path))
+    };
+    let mut usual_files =
+        CLIENTS.iter().filter(|client| !client.is_plugin()).flat_map(|client| client.user_files(places));
+    usual_files.any(|usual| usual == file || is_copy_of(&usual))
 }
 
 /// Converts the text of a file. A faulty server is listed in the result; only a fault of the whole file is an error.
@@ -72,10 +81,12 @@ fn convert_file(
     let apparent = Syntax::of(&lower_case_file, text);
     let syntax = named_client.filter(|client| !client.reads(apparent)).map_or(apparent, Client::syntax);
     let document = syntax.parse(text)?;
-    let client = named_client.unwrap_or_else(|| recognize(syntax, &lower_case_file, &document));
+    let (client, evidence) = match named_client {
+        Some(client) => (client, Some(Evidence::Explicit)),
+        None => recognize(syntax, &lower_case_file, &document, origin),
+    };
     // Roots can widen what a server may touch, so they are not given on a mere guess of whose file this is.
-    let is_certain = named_client.is_some() || client.recognize(&lower_case_file, &document) >= Some(Evidence::Typical);
-    let roots = client.sends_roots() && is_certain;
+    let roots = client.sends_roots() && evidence >= Some(Evidence::Typical);
 
     let Some(users_part) = client.without_projects(&document) else {
         let by_place = if is_users { None } else { project_of(client, origin, &document) };
@@ -139,6 +150,9 @@ pub(crate) fn read_entries(
     if entries.len() > MAX_ENTRIES {
         return Err(FileError::TooManyServers);
     }
+    if entries.iter().map(|entry| entry.fields.to_string().matches("{file:").count()).sum::<usize>() > MAX_ENTRIES {
+        return Err(FileError::TooManyFiles);
+    }
     let valid_names = distinct_names(entries.iter().map(|entry| &entry.name));
     let mut outcomes = Vec::new();
     for (entry, server_name) in entries.into_iter().zip(&valid_names) {
@@ -159,7 +173,14 @@ pub(crate) fn read_entries(
 }
 
 /// The client with the strongest evidence that the file is its own. Of equals, the one that is listed first.
-fn recognize(syntax: Syntax, file: &Path, document: &Value) -> &'static dyn Client {
+fn recognize(
+    syntax: Syntax,
+    file: &Path,
+    document: &Value,
+    origin: &Origin,
+) -> (&'static dyn Client, Option<Evidence>) {
     let candidates = CLIENTS.iter().copied().filter(|client| client.reads(syntax));
-    candidates.rev().max_by_key(|client| client.recognize(file, document)).expect("each syntax has a client")
+    let rated =
+        candidates.map(|client| (client, client.recognize(file, document).max(client.recognize_by_neighbours(origin))));
+    rated.rev().max_by_key(|(_, evidence)| *evidence).expect("each syntax has a client")
 }

@@ -28,6 +28,8 @@ pub enum FileError {
     Referenced { file: PathBuf, cause: Box<Self> },
     #[error("it has more than {MAX_ENTRIES} servers")]
     TooManyServers,
+    #[error("it has more than {MAX_ENTRIES} references to files")]
+    TooManyFiles,
 }
 
 /// A fault of one server. No message repeats a value, which may be a secret.

@@ -39,8 +39,13 @@ impl Origin<'_> {
         })
     }
 
+    /// A file that the config names. Reading a pipe or a device in its place might never end.
+    pub(crate) fn read_regular(&self, path: &Path) -> io::Result<String> {
+        if (self.is_file)(path) { (self.read)(path) } else { Err(io::Error::other("there is no such file")) }
+    }
+
     /// A further JSON file of the client; null if it is missing or invalid.
     pub(crate) fn read_json(&self, path: &Path) -> Value {
-        (self.read)(path).ok().and_then(|text| Syntax::Json.parse(&text).ok()).unwrap_or_default()
+        self.read_regular(path).ok().and_then(|text| Syntax::Json.parse(&text).ok()).unwrap_or_default()
     }
 }

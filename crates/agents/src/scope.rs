@@ -1,5 +1,6 @@
 //! What the references and relative paths in one server's entry can refer to.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -8,6 +9,9 @@ use crate::env_file;
 use crate::names::variable_name;
 use crate::origin::Origin;
 use crate::template::{Piece, Template};
+
+/// The limit on a file whose text takes the place of a reference.
+const MAX_COPIED_BYTES: usize = 64 << 10;
 
 /// The kind of field that a text is in. Some clients expand these differently.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,7 +77,11 @@ impl Scope<'_> {
             Some(rest) => self.origin.home.join(rest),
             None => self.origin.folder().join(path),
         };
-        match (self.origin.read)(&file) {
+        let check_length = |text: String| match text.len() {
+            0..=MAX_COPIED_BYTES => Ok(text),
+            _ => Err(io::Error::other(format!("it is larger than {} KiB", MAX_COPIED_BYTES >> 10))),
+        };
+        match self.origin.read_regular(&file).and_then(check_length) {
             Ok(text) => {
                 notes.push(format!("the text of {path} was copied; later edits of that file have no effect"));
                 Template::secret(text.trim())
@@ -88,7 +96,7 @@ impl Scope<'_> {
     /// A variable that the client finds in the first of these `.env` files that sets it. That value is its default.
     pub fn variable_from_files(&self, name: &str, files: &[PathBuf], notes: &mut Vec<String>) -> Option<Template> {
         files.iter().find_map(|file| {
-            let variables = env_file::parse(&(self.origin.read)(file).ok()?);
+            let variables = env_file::parse(&self.origin.read_regular(file).ok()?);
             let (name, value) = variables.into_iter().rfind(|(known, _)| known == name)?;
             notes.push(format!("{name} was copied from {}; later edits of that file have no effect", file.display()));
             Some(Template { pieces: vec![Piece::Variable { name, default: Some(value) }], is_confidential: true })

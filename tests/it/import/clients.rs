@@ -1,62 +1,10 @@
 //! Each client's file is read by that client's rules, and what comes of it runs.
 
-use std::io::{BufRead, BufReader};
-use std::process::Child;
-
 use serde_json::{Value, json};
 
+use super::imported::Imported;
 use super::{USER_CONFIG, entry, env_of, ids_in, read, rows_in};
-use crate::support::{Done, Scene, fixture, root};
-
-/// A sample that has been imported, with the fixture as its local and its remote server.
-struct Imported {
-    scene: Scene,
-    said: String,
-    remote: Child,
-}
-
-impl Imported {
-    fn new(sample: &str, place: &str) -> Self {
-        let mut scene = Scene::new();
-        let mut remote = scene.program(fixture(), &["--http", "127.0.0.1:0"]).spawn().unwrap();
-        scene.set_env("REMOTE", BufReader::new(remote.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap());
-        scene.set_env("PATH", fixture().parent().unwrap().display());
-        scene.set_env("MY_TOKEN", "t0ken");
-        scene.set_env("MCP_IO_EXAMPLE_LOCAL_LOGIN_SECRET", "l0gin");
-        scene.write("app/.env", "FROM_FILE='pa$$ w0rd'\nPORT=1\n");
-        scene.write("app/tools/README", "");
-        scene.write(place, read(&root().join("tests/it/import/samples").join(sample)));
-        let mut imported = Self { scene, said: String::new(), remote };
-        let Done { out, err, .. } = imported.scene.run(&["-c", USER_CONFIG, "import", place, "--write"]).exits(0);
-        imported.said = out + &err;
-        imported.scene.run(&["status"]).exits(0);
-        imported
-    }
-
-    fn rows(&self) -> Value {
-        rows_in(&read(&self.scene.path(USER_CONFIG)))
-    }
-
-    #[track_caller]
-    fn gives(&self, server: &str, expected: Value) {
-        let env = env_of(&self.scene, server);
-        expected.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(&env[name], value, "{name}"));
-    }
-
-    fn reaches_the_remote_server(&self) {
-        self.scene.run(&["call", "mcp__remote__echo", "text=hi"]).exits(0).prints("hi");
-    }
-
-    fn folder(&self, name: &str) -> String {
-        self.scene.path(name).canonicalize().unwrap().to_str().unwrap().into()
-    }
-}
-
-impl Drop for Imported {
-    fn drop(&mut self) {
-        let _ = (self.remote.kill(), self.remote.wait());
-    }
-}
+use crate::support::Scene;
 
 #[test]
 fn claude_desktop_expands_nothing() {

@@ -2,6 +2,9 @@
 
 mod add;
 mod clients;
+mod formats;
+mod imported;
+mod rules;
 mod secrets;
 mod writing;
 

@@ -66,6 +66,14 @@ impl Client for ClaudePlugin {
         }
     }
 
+    fn recognize_by_neighbours(&self, origin: &Origin) -> Option<Evidence> {
+        let folder = origin.folder_above(&[SERVERS_FILE])?;
+        let has = |path: &str| (origin.is_file)(&folder.join(path));
+        // At the root of a repository, the same file also gives that project its servers.
+        let is_repository = has(".git") || has(".git/HEAD");
+        (has(MANIFEST) && !is_repository).then_some(Evidence::Layout)
+    }
+
     fn entries(&self, document: &Value, origin: &Origin, notes: &mut Vec<String>) -> Result<Vec<Entry>, FileError> {
         let root = root(origin);
         let mut entries = if origin.file.ends_with(MANIFEST) {
@@ -150,7 +158,8 @@ fn of_manifest(manifest: &Value, origin: &Origin, notes: &mut Vec<String>) -> Re
             }
             Some(path) => {
                 let file = root.join(path);
-                let document = (origin.read)(&file).map_err(FileError::from).and_then(|text| Syntax::Json.parse(&text));
+                let document =
+                    origin.read_regular(&file).map_err(FileError::from).and_then(|text| Syntax::Json.parse(&text));
                 let found = document.and_then(|document| of_file(&document, notes));
                 found.map_err(|cause| FileError::Referenced { file, cause: cause.into() })?
             }

@@ -15,6 +15,7 @@ use crate::server::Transport;
 use crate::template::{Piece, Template, is_identifier};
 
 const FILE: &str = "cline_mcp_settings.json";
+const CALLBACK_PORT: u16 = 1456;
 
 pub struct Cline;
 
@@ -51,6 +52,7 @@ impl Client for Cline {
             "oauth.discoveryState",
             "oauth.redirectUrl",
             "oauth.lastError",
+            "oauth.authorizationRequired",
             "oauth.lastAuthenticatedAt",
             "remoteConfigured",
         ]);
@@ -65,6 +67,10 @@ impl Client for Cline {
     fn resolve(&self, reference: Reference, _scope: &Scope, _notes: &mut Vec<String>) -> Option<Template> {
         let name = reference.braced()?.strip_prefix("env:")?.trim();
         is_identifier(name).then(|| Piece::variable(name.into()).into())
+    }
+
+    fn redirect_uri(&self, port: Option<u16>) -> Option<String> {
+        Some(format!("http://127.0.0.1:{}/mcp/oauth/callback", port.unwrap_or(CALLBACK_PORT)))
     }
 
     fn remote_transport(&self, declared: Declared) -> Transport {

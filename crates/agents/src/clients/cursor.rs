@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::vscode::editor_variable;
-use crate::client::{Client, Declared, Evidence, Timeouts};
+use crate::client::{Client, Declared, Evidence, NO_CALL_LIMIT_MS, Timeouts};
 use crate::places::UserPlaces;
 use crate::references::Reference;
 use crate::scope::Scope;
@@ -47,7 +47,7 @@ impl Client for Cursor {
     }
 
     fn timeouts(&self) -> Timeouts {
-        Timeouts::MILLISECONDS.with_default(3_600_000)
+        Timeouts::MILLISECONDS.with_default(NO_CALL_LIMIT_MS)
     }
 
     fn resolve(&self, reference: Reference, scope: &Scope, notes: &mut Vec<String>) -> Option<Template> {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::gemini::Gemini;
 use crate::client::{Client, Evidence, Timeouts};
-use crate::error::{FileError, ServerError};
+use crate::error::{FileError, MAX_ENTRIES, ServerError};
 use crate::fields::Fields;
 use crate::origin::Origin;
 use crate::places::{UserPlaces, children};
@@ -94,6 +94,6 @@ impl Client for GeminiExtension {
 
 /// The variables whose values Gemini CLI asks for when the extension is installed.
 fn settings<'a>(scope: &Scope<'a>) -> impl Iterator<Item = &'a str> {
-    let declared = scope.document["settings"].as_array().into_iter().flatten();
+    let declared = scope.document["settings"].as_array().into_iter().flatten().take(MAX_ENTRIES + 1);
     declared.filter_map(|setting| setting["envVar"].as_str()).filter(|name| is_identifier(name))
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::client::{Client, Declared, Evidence, NO_CALL_LIMIT_MS, Timeouts};
-use crate::error::FileError;
+use crate::error::{FileError, ServerError};
+use crate::fields::Fields;
 use crate::origin::Origin;
 use crate::places::UserPlaces;
 use crate::references::{Reference, empty_if_unset, shell_variable};
@@ -52,6 +53,13 @@ impl Client for VsCode {
 
     fn entries(&self, document: &Value, _origin: &Origin, notes: &mut Vec<String>) -> Result<Vec<Entry>, FileError> {
         entries_under(section(document), "servers", notes)
+    }
+
+    fn translate(&self, fields: &mut Fields, scope: &Scope) -> Result<(), ServerError> {
+        if fields.has("sandboxEnabled") && fields.get("sandboxEnabled") != false {
+            fields.set("sandbox of the file", section(scope.document)["sandbox"].clone());
+        }
+        Ok(())
     }
 
     fn sends_roots(&self) -> bool {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::client::{Client, Evidence};
+use crate::client::{Client, Evidence, NO_CALL_LIMIT_MS, Timeouts};
 use crate::places::UserPlaces;
 use crate::references::{Reference, empty_if_unset};
 use crate::scope::Scope;
@@ -40,6 +40,10 @@ impl Client for Windsurf {
             return Some(Evidence::References);
         }
         any_entry_has(document, &["serverUrl"]).then_some(Evidence::Typical)
+    }
+
+    fn timeouts(&self) -> Timeouts {
+        Timeouts::MILLISECONDS.with_default(NO_CALL_LIMIT_MS)
     }
 
     fn resolve(&self, reference: Reference, scope: &Scope, notes: &mut Vec<String>) -> Option<Template> {

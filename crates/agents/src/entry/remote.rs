@@ -6,6 +6,9 @@ use crate::scope::Place;
 use crate::template::{Piece, Template};
 
 pub fn read(reader: &mut Reader) -> Result<(), ServerError> {
+    if reader.fields.get("url") == "" && !reader.fields.has("httpUrl") && !reader.fields.has("serverUrl") {
+        return Err(ServerError::NotAServer("its `url` has yet to be filled in"));
+    }
     let url = reader.fields.first_text(&["httpUrl", "url", "serverUrl"])?.ok_or(ServerError::NoAddress)?;
     reader.server.address = reader.expand(url.trim(), Place::Other);
     for (name, value) in [reader.fields.pairs("headers")?, reader.fields.pairs("http_headers")?].concat() {

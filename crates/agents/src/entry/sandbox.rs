@@ -18,7 +18,7 @@ pub fn read(reader: &mut Reader) -> Result<(), ServerError> {
     }
     let own = reader.fields.take("sandbox").unwrap_or_default();
     // The file's own `sandbox` adds only its denials.
-    let shared = &reader.scope.document["sandbox"];
+    let shared = &reader.fields.take("sandbox of the file").unwrap_or_default();
     if !shared["filesystem"]["allowWrite"].is_null() || !shared["network"]["allowedDomains"].is_null() {
         reader.note("not carried over: what the file's top-level `sandbox` allows, which VS Code ignores");
     }
