@@ -18,6 +18,8 @@ pub enum FileError {
     Unreadable(#[from] io::Error),
     #[error("line {line} is not valid {language}: {cause}")]
     Syntax { line: usize, language: &'static str, cause: String },
+    #[error("it starts with Markdown's ```; remove that line and the closing one")]
+    MarkdownFence,
     #[error("it has `{0}` twice; merge them")]
     RepeatedSection(&'static str),
     #[error("it must hold an object with `{0}`")]

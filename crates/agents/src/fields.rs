@@ -8,6 +8,9 @@ use crate::error::ServerError;
 const DESCRIPTIVE_FIELDS: [&str; 10] =
     ["description", "name", "title", "gallery", "version", "$schema", "$comment", "_comment", "comment", "metadata"];
 
+/// The field in which a client puts the sandbox rules that its file has for all servers.
+pub const SHARED_SANDBOX: &str = "sandbox of the file";
+
 pub struct Fields(Map<String, Value>);
 
 impl Fields {

@@ -43,6 +43,9 @@ impl Syntax {
     }
 
     pub fn parse(self, text: &str) -> Result<Value, FileError> {
+        if text.trim_start().starts_with("```") {
+            return Err(FileError::MarkdownFence);
+        }
         match self {
             Self::Json => parse_json(text),
             Self::Toml => parse_toml(text),
@@ -83,7 +86,8 @@ fn parse_toml(text: &str) -> Result<Value, FileError> {
 /// Each number and boolean becomes the text that was typed, so that an argument such as `1.10` stays as it is.
 fn parse_yaml(text: &str) -> Result<Value, FileError> {
     let fault = |line, cause| FileError::Syntax { line, language: "YAML", cause };
-    let root = cordis_config::parse(text, Path::new("")).map_err(|error| fault(error.at.line, error.message))?;
+    let root = cordis_config::parse(text, Path::new(""))
+        .map_err(|error| fault(error.at.line, error.message.trim_start_matches("not valid YAML: ").into()))?;
     let mut expression_line = None;
     let json = cordis_config::to_json(&root, |_, at, _| {
         expression_line = Some(at.line);

@@ -51,9 +51,11 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
         tracing::warn!("{warning}");
     }
     let client = import.client.name();
+    let has_found_entries = !import.refused.is_empty() || !import.notes.is_empty();
+    let advice = if has_found_entries { "" } else { "; if it is another client's, say so with --from" };
     ensure!(
         !import.servers.is_empty(),
-        "{} has no server to import, read as a config of {client}; --from names another client",
+        "{} has no server to import, read as a config of {client}{advice}",
         file.display()
     );
     let result = if options.write {

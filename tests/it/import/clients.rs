@@ -190,6 +190,7 @@ fn a_bad_file_is_refused_by_its_line() {
         ("a.json", "{\"mcpServers\": {\n\"a\": \"planted\" \"b\"}}", "line 2"),
         ("a.toml", "[mcp_servers.a]\n\ntoken = planted\n", "line 3"),
         ("b.json", "{\"mcpServers\": []}", "must map names"),
+        ("e.json", "```json\n{}\n```", "Markdown"),
         ("c.json", "{}", "no server"),
         ("d.json", &"[".repeat(100_000), "line 1"),
     ];

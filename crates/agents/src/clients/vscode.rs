@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::client::{Client, Declared, Evidence, NO_CALL_LIMIT_MS, Timeouts};
 use crate::error::{FileError, ServerError};
-use crate::fields::Fields;
+use crate::fields::{Fields, SHARED_SANDBOX};
 use crate::origin::Origin;
 use crate::places::UserPlaces;
 use crate::references::{Reference, empty_if_unset, shell_variable};
@@ -57,7 +57,7 @@ impl Client for VsCode {
 
     fn translate(&self, fields: &mut Fields, scope: &Scope) -> Result<(), ServerError> {
         if fields.has("sandboxEnabled") && fields.get("sandboxEnabled") != false {
-            fields.set("sandbox of the file", section(scope.document)["sandbox"].clone());
+            fields.set(SHARED_SANDBOX, section(scope.document)["sandbox"].clone());
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ pub enum Command {
     Line(Vec<String>),
     /// A path with spaces that is not on this machine, or a line whose program is not.
     Unclear,
-    /// It has operators, assignments or an open quote.
+    /// It has operators, assignments, a comment or an open quote.
     NeedsShell,
 }
 
@@ -23,8 +23,12 @@ pub fn classify(command: &str, mut is_file: impl FnMut(&str) -> bool) -> Command
     let Some(words) = shlex::split(&protected) else { return Command::NeedsShell };
     let words: Vec<String> = words.iter().map(|word| word.replace(UNKNOWN, " ")).collect();
     let Some(program) = words.first() else { return Command::Program };
-    let is_operator =
-        |word: &str| word.contains(['|', '<', '>', '`']) || word.contains("$(") || word.ends_with(['&', ';']);
+    let is_operator = |word: &str| {
+        word.contains(['|', '<', '>', '`'])
+            || word.contains("$(")
+            || word.ends_with(['&', ';'])
+            || word.starts_with('#')
+    };
     if program.contains('=') || has_unquoted(&protected, is_operator) {
         return Command::NeedsShell;
     }
@@ -90,7 +94,7 @@ mod tests {
         for unclear in ["/opt/Other App/run", "/opt/Code - Insiders/run", r"C:\Program Files\node.exe"] {
             assert_eq!(check(unclear), Command::Unclear, "{unclear}");
         }
-        for script in ["cd a && b", "A=1 b", "a 2>/dev/null", "a $(b)", "a 'b"] {
+        for script in ["cd a && b", "A=1 b", "a 2>/dev/null", "a $(b)", "a #b", "a 'b"] {
             assert_eq!(check(script), Command::NeedsShell, "{script}");
         }
     }

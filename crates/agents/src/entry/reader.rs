@@ -27,6 +27,10 @@ impl Reader<'_> {
 
     /// Resolves the references in a text as the client does.
     pub fn expand(&mut self, text: &str, place: Place) -> Template {
+        // These come along when a config is copied from a web page, and the server's error would not show them.
+        if text.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {
+            self.note("one of its texts holds a no-break or zero-width space, which was kept");
+        }
         let under_home = text.strip_prefix('~').filter(|rest| rest.starts_with('/') && self.client.expands_tilde());
         let scope = Scope { place, ..*self.scope };
         let notes = &mut self.server.notes;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::reader::Reader;
 use crate::error::ServerError;
-use crate::fields::texts_in;
+use crate::fields::{SHARED_SANDBOX, texts_in};
 use crate::scope::Place;
 use crate::server::Sandbox;
 use crate::template::{Piece, Template};
@@ -18,7 +18,7 @@ pub fn read(reader: &mut Reader) -> Result<(), ServerError> {
     }
     let own = reader.fields.take("sandbox").unwrap_or_default();
     // The file's own `sandbox` adds only its denials.
-    let shared = &reader.fields.take("sandbox of the file").unwrap_or_default();
+    let shared = &reader.fields.take(SHARED_SANDBOX).unwrap_or_default();
     if !shared["filesystem"]["allowWrite"].is_null() || !shared["network"]["allowedDomains"].is_null() {
         reader.note("not carried over: what the file's top-level `sandbox` allows, which VS Code ignores");
     }
