@@ -63,12 +63,13 @@ impl Client for OpenCode {
     fn recognize(&self, file: &Path, document: &Value) -> Option<Evidence> {
         let has_own_name = file.file_stem().is_some_and(|stem| stem == self.stem);
         let has_own_schema = document["$schema"].as_str().is_some_and(|schema| schema.contains(self.schema_host));
-        if (has_own_name || has_own_schema) && document["mcpServers"].is_null() {
+        let has_own_entry = servers(document).any(|(_, entry)| entry["type"] == "local" || entry["type"] == "remote");
+        let is_in_own_form = document["mcpServers"].is_null();
+        // The name counts for more than the schema, as Kilo's files often still name opencode's.
+        if has_own_name && is_in_own_form {
             return Some(Evidence::Explicit);
         }
-        servers(document)
-            .any(|(_, entry)| entry["type"] == "local" || entry["type"] == "remote")
-            .then_some(Evidence::Layout)
+        (has_own_entry || (has_own_schema && is_in_own_form)).then_some(Evidence::Layout)
     }
 
     fn entries(&self, document: &Value, _origin: &Origin, notes: &mut Vec<String>) -> Result<Vec<Entry>, FileError> {
