@@ -14,6 +14,7 @@ mod oauth;
 mod overlays;
 mod pins;
 mod projects;
+mod released;
 mod remote;
 mod sandbox;
 mod secrets;

@@ -122,6 +122,11 @@ fn the_log_is_private_and_has_the_format_of_version_1() {
         records(log).into_iter().map(without_time).collect::<Vec<_>>()
     };
     assert_eq!(timeless(&log), timeless(include_str!("log-v1.jsonl")), "{log}");
+    for folder in ["attachments", "results"] {
+        let (ours, released) = (&stored(&scene, folder)[0], crate::released::stored_file(folder));
+        assert_eq!(ours.file_name(), released.file_name());
+        assert_eq!(fs::read(ours).unwrap(), fs::read(released).unwrap());
+    }
 }
 
 #[test]

@@ -39,6 +39,23 @@ fn version_1_always_opens() {
     assert_eq!(stored(&scene)["wantedScopes"], json!(["write"]));
 }
 
+#[test]
+fn a_login_that_the_release_stored_opens_and_is_renewed() {
+    let provider = Provider::new();
+    let scene = provider.scene(json!({}));
+    provider.rules().issued = 1;
+    let path = crate::released::stored_file("oauth");
+    let name_for = |url: &str| format!("web-{}.json", hex::encode(&Sha256::digest(url)[..16]));
+    let (old_issuer, old_server) = ("http://127.0.0.1:38563", "http://127.0.0.1:34921");
+    assert!(path.ends_with(name_for(&provider.server.url().replace(&provider.server.origin, old_server))));
+    let content = fs::read_to_string(path).unwrap();
+    let content = content.replace(old_issuer, &provider.authority.origin).replace(old_server, &provider.server.origin);
+    scene.write(&format!(".local/state/cordis-mcp/oauth/{}", name_for(&provider.server.url())), content);
+    provider.rules().is_access_dead = true;
+    scene.run(&ECHO).exits(0).prints("hi");
+    assert_eq!(stored(&scene)["grant"]["tokens"]["refresh"], "refresh-s3cret-2");
+}
+
 /// Starts a login after a shell command.
 fn start_after(scene: &Scene, preparation: &str) -> Login {
     let script = format!(r#"{preparation}; exec "$0" "$@""#);
