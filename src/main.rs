@@ -6,6 +6,7 @@ mod cli;
 mod commands;
 mod control;
 mod exit;
+mod help;
 mod logging;
 mod paths;
 mod schema;

@@ -17,7 +17,7 @@ use crate::paths;
 use crate::sources::Trust;
 
 #[derive(Args)]
-#[command(after_help = "Example: cordis-mcp logs github -f")]
+#[command(after_help = "Example:\n  cordis-mcp logs github -f")]
 pub struct Options {
     /// Show only this server: a serverName or a row's id
     name: Option<String>,

@@ -11,7 +11,7 @@ use crate::exit::Exit;
 use crate::terminal;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example: cordis-mcp token add ci --only 'github__*' --read-only")]
+#[command(after_help = "Example:\n  cordis-mcp token add ci --only 'github__*' --read-only")]
 pub struct Options {
     #[command(subcommand)]
     action: Action,
@@ -20,7 +20,7 @@ pub struct Options {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Make a token and print it, this once. Its globs match SERVER__NAME, also at /mcp/SERVER
-    #[command(after_help = "Example: cordis-mcp token add ci --only 'github__*' --read-only")]
+    #[command(after_help = "Example:\n  cordis-mcp token add ci --only 'github__*' --read-only")]
     Add {
         /// What the call record and `token list` call it
         name: String,
@@ -28,13 +28,13 @@ enum Action {
         filter: FilterOptions,
     },
     /// End a token, and with it its sessions and streams in running gateways
-    #[command(after_help = "Example: cordis-mcp token remove ci")]
+    #[command(after_help = "Example:\n  cordis-mcp token remove ci")]
     Remove {
         /// The token's name
         name: String,
     },
     /// Show the tokens' names and views
-    #[command(after_help = "Example: cordis-mcp token list --json")]
+    #[command(after_help = "Example:\n  cordis-mcp token list --json")]
     List {
         /// Print JSON
         #[arg(long)]

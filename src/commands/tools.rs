@@ -23,7 +23,7 @@ const NO_TOOLS: &str = "there are no tools; `cordis-mcp status` shows the rows, 
 const NO_MATCH: &str = "no tool matches; try other words, or `cordis-mcp tools` for all";
 
 #[derive(Args)]
-#[command(after_help = "Example: cordis-mcp tools --search 'what changed in my repo' --search-model")]
+#[command(after_help = "Example:\n  cordis-mcp tools --search 'what changed in my repo' --search-model")]
 pub struct Options {
     /// Show this tool's description and parameters
     name: Option<String>,

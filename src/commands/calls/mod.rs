@@ -24,7 +24,7 @@ use crate::terminal::Activity;
 const LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
-#[command(after_help = "Example: cordis-mcp calls --summary")]
+#[command(after_help = "Example:\n  cordis-mcp calls --summary")]
 pub struct Options {
     /// Print one JSON object a line, for scripts
     #[arg(long)]

@@ -29,7 +29,7 @@ use crate::{control, logging, paths};
 const HELP: &str = "/new starts a fresh session, /exit or Ctrl-D leaves, and Ctrl-C cancels a turn.";
 
 #[derive(Args)]
-#[command(after_help = KEY_HELP)]
+#[command(after_help = format!("{KEY_HELP}\n\nExample:\n  cordis-mcp chat --base-url http://localhost:8080/v1 --model NAME"))]
 pub struct Options {
     /// The endpoint, such as http://localhost:11434/v1 [env: CORDIS_MCP_BASE_URL, OPENAI_BASE_URL]
     #[arg(long, value_name = "URL")]

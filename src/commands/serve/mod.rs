@@ -24,7 +24,7 @@ use crate::paths::CONFIG_FILE_NAME;
 use crate::sources::Trust;
 
 #[derive(Args)]
-#[command(after_help = "Example: cordis-mcp serve --only 'github__*' --read-only")]
+#[command(after_help = "Example:\n  cordis-mcp serve --only 'github__*' --read-only")]
 pub struct Options {
     /// Offer only this server, as it is: a serverName or a row's id. Over HTTP, each server is at /mcp/NAME
     #[arg(conflicts_with_all = ["on_demand", "search_model", "address"])]
