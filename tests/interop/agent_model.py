@@ -28,7 +28,7 @@ def messages_events(tool: Json | None) -> list[Json]:
     block = {"type": "tool_use", "id": "toolu_1", "name": tool["name"], "input": {}} if tool else None
     piece = {"type": "input_json_delta", "partial_json": "{}"} if tool else {"type": "text_delta", "text": "Done."}
     tokens = {"input_tokens": 9, "output_tokens": 9}
-    opening = {"id": "msg_call" if tool else "msg_end", "role": "assistant", "content": [], "usage": tokens}
+    opening: Json = {"id": "msg_call" if tool else "msg_end", "role": "assistant", "content": [], "usage": tokens}
     return [
         {"type": "message_start", "message": {"type": "message", "model": "scripted", **opening}},
         {"type": "content_block_start", "index": 0, "content_block": block or {"type": "text", "text": ""}},
@@ -59,7 +59,7 @@ def gemini_events(tool: Json | None) -> list[Json]:
 
 @contextlib.contextmanager
 def calling(suffix: str) -> Iterator[tuple[str, list[Json]]]:
-    """Calls the tool whose name ends in `suffix`. Yields the model's origin, and the requests that have offered tools."""
+    """Calls the tool whose name ends in `suffix`. Yields the origin, and the requests that have offered tools."""
     requests: list[Json] = []
 
     class Handler(BaseHTTPRequestHandler):

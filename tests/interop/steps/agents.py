@@ -18,7 +18,15 @@ PACKAGES = [
 ]
 TOKEN = "tok3nOfTheLedger0815"
 DUMMY_KEY = "not-a-key"
-ENTRY: Json = {"args": ["scripted"], "env": {"LEDGER_TOKEN": TOKEN}}
+VARIABLES = {"LEDGER_TOKEN": TOKEN}
+
+
+def ledger(scene: Scene) -> str:
+    """A server that starts only if it is given its token. Its tool `client` returns what its client has said."""
+    script = scene.dir / "ledger"
+    script.write_text(f'#!/bin/sh\n[ "$LEDGER_TOKEN" = {TOKEN} ] && exec "{fixture()}" full --label ledger\n')
+    script.chmod(0o700)
+    return str(script)
 
 
 def program(pattern: str) -> Path:
@@ -27,7 +35,7 @@ def program(pattern: str) -> Path:
 
 
 def check(scene: Scene, agent: str, file: str, text: str, command_for: Callable[[str], list[Word]]) -> None:
-    """`file` gets `text`, which has the server `ledger`. `command_for` gives the command of a turn for a model's URL."""
+    """`file` gets `text`, which has the server `ledger`. `command_for` gives a turn's command for a model's URL."""
     scene.add_to_path(node())
     nowhere = f"http://127.0.0.1:{free_port()}"
     scene.env |= {"HTTP_PROXY": nowhere, "HTTPS_PROXY": nowhere, "NO_PROXY": "127.0.0.1", "DO_NOT_TRACK": "1"}
@@ -40,9 +48,9 @@ def check(scene: Scene, agent: str, file: str, text: str, command_for: Callable[
     project.mkdir()
 
     def turn() -> list[Json]:
-        with calling("env") as (url, requests):
+        with calling("client") as (url, requests):
             scene.run("env", "--chdir", project, *command_for(url))
-        assert TOKEN in json.dumps(requests[-1]), "the server's answer has not reached the model"
+        assert "clientInfo" in json.dumps(requests[-1]), "the server's answer has not reached the model"
         return [tool for tool in tools_in(requests[0]) if "ledger" in tool["name"] + tool.get("namespace", "")]
 
     direct = turn()
@@ -55,10 +63,10 @@ def check(scene: Scene, agent: str, file: str, text: str, command_for: Callable[
     assert TOKEN not in config.read_text()
     assert turn() == direct
     calls = [json.loads(line) for line in scene.cordis("calls", "--json").splitlines()]
-    assert [(call["server"], call["tool"], call["outcome"]) for call in calls] == [("ledger", "env", "ok")], calls
+    assert [(call["server"], call["tool"], call["outcome"]) for call in calls] == [("ledger", "client", "ok")], calls
     scene.cordis("doctor")
     scene.cordis("disconnect", agent)
-    assert TOKEN in config.read_text()
+    assert str(scene.dir / "ledger") in config.read_text()
 
 
 def step_claude_code(scene: Scene) -> None:
@@ -67,7 +75,7 @@ def step_claude_code(scene: Scene) -> None:
         return [program("@anthropic-ai/claude-code-linux-*/claude"), "--print", "Go.", "--allowedTools", "mcp__ledger"]
 
     scene.env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "ENABLE_TOOL_SEARCH": "false"}
-    servers = {"ledger": {"type": "stdio", "command": str(fixture()), **ENTRY}}
+    servers = {"ledger": {"type": "stdio", "command": ledger(scene), "env": VARIABLES}}
     check(scene, "claude-code", ".claude.json", json.dumps({"mcpServers": servers}), command_for)
 
 
@@ -83,8 +91,7 @@ analytics.enabled = false
 model_providers.local = {{ name = "local", wire_api = "responses" }}
 
 [mcp_servers.ledger] # The books.
-command = "{fixture()}"
-args = ["scripted"]
+command = "{ledger(scene)}"
 required = true
 default_tools_approval_mode = "approve"
 
@@ -101,9 +108,9 @@ def step_gemini(scene: Scene) -> None:
 
     scene.env |= {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true", "LEDGER_TOKEN": TOKEN}
     # Gemini CLI hides a variable of this name from its servers, unless the entry refers to it.
-    entry = {"command": str(fixture()), "args": ["scripted"], "env": {"LOGIN": "$LEDGER_TOKEN"}, "trust": True}
+    entry = {"command": ledger(scene), "env": {"LEDGER_TOKEN": "$LEDGER_TOKEN"}, "trust": True}
     settings = {
-        "mcpServers": {"ledger": entry, "second": {"command": str(fixture()), **ENTRY, "includeTools": ["pid"]}},
+        "mcpServers": {"ledger": entry},
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "privacy": {"usageStatisticsEnabled": False},
     }
@@ -113,12 +120,12 @@ def step_gemini(scene: Scene) -> None:
 def step_opencode(scene: Scene) -> None:
     def command_for(url: str) -> list[Word]:
         provider = {"npm": "@ai-sdk/anthropic", "options": {"baseURL": f"{url}/v1", "apiKey": DUMMY_KEY}}
-        settings = {"provider": {"local": provider | {"models": {"scripted": {}}}}}
+        settings: Json = {"provider": {"local": provider | {"models": {"scripted": {}}}}}
         scene.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(settings)
         return [program("opencode-linux-*/bin/opencode"), "run", "--model", "local/scripted", "Go."]
 
     switches = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"]
     scene.env |= {f"OPENCODE_DISABLE_{name}": "1" for name in switches} | {"npm_config_offline": "true"}
-    entry = {"type": "local", "command": [str(fixture()), "scripted"], "environment": ENTRY["env"]}
+    entry = {"type": "local", "command": [ledger(scene)], "environment": VARIABLES}
     text = f'{{\n  // The books.\n  "mcp": {json.dumps({"ledger": entry})},\n}}\n'
     check(scene, "opencode", ".config/opencode/opencode.jsonc", text, command_for)
