@@ -12,7 +12,7 @@ use crate::words::WordIndex;
 const MAX_QUERY_BYTES: usize = 2048;
 /// What a point of the score by words counts beside the similarity, which is at most about 1. The scores are added as
 /// they are, so a strong match of words decides, and a weak one leaves the decision to the meaning.
-const WORDS_WEIGHT: f32 = 0.016;
+const WORDS_WEIGHT: f32 = 0.012;
 /// The share of its server's mean score that a tool gains. A request often says more about the server than the tool.
 const SERVER_WEIGHT: f32 = 0.2;
 /// How many of the best tools are also compared with each token of the query, and the share that this gets.

@@ -47,7 +47,7 @@ def step_list_is_small_and_words_find_the_tool(scene: Scene) -> None:
     assert small <= 0.05 * full
 
     assert {name for case in REQUESTS for name in case["tools"]} <= {tool["name"] for tool in plain.tools()}
-    assert score(gateway) >= 0
+    assert score(gateway) >= 42
     assert "42" in text(gateway.call("call_tool", name="everything__get-sum", arguments={"a": 40, "b": 2}))
 
 
@@ -62,9 +62,9 @@ def step_the_default_model_finds_the_tool(scene: Scene) -> None:
 
     gateway = start(scene, "--search-model")
     until("it ranks by meaning", lambda: search(gateway, "")["ranking"] == "meaning", TIMEOUT_S)
-    assert score(gateway) >= 0
+    assert score(gateway) >= 54
     query = "What changed in my repo"
     found = [tool["name"] for tool in search(gateway, query)["tools"]]
-    print(found)
+    assert any(name.startswith("git__git_diff") for name in found), found
     in_shell = json.loads(scene.cordis("tools", "--attach", "--json", "--search", query, "--search-model"))
     assert [tool["name"].removeprefix("mcp__") for tool in in_shell] == found
