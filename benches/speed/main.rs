@@ -1,4 +1,4 @@
-//! `cargo bench [-- library gateway command growth]`: times each interface against a server that does next to nothing.
+//! `cargo bench [-- library gateway command growth record]`: times each interface against a server that does next to nothing.
 //!
 //! `rmcp` is always measured alongside; `mcp-proxy` and `mcporter` are if they are on the `PATH`.
 
@@ -8,6 +8,7 @@ mod growth;
 mod kit;
 mod library;
 mod load;
+mod record;
 mod server;
 
 fn main() -> anyhow::Result<()> {
@@ -17,6 +18,9 @@ fn main() -> anyhow::Result<()> {
     }
     let is_chosen = |section: &str| words.is_empty() || words.iter().any(|word| word == section);
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        if words.first().is_some_and(|word| word == record::GATEWAY) {
+            return record::serve(words.get(1)).await;
+        }
         if is_chosen("library") {
             library::run().await?;
         }
@@ -28,6 +32,9 @@ fn main() -> anyhow::Result<()> {
         }
         if is_chosen("growth") {
             growth::run().await?;
+        }
+        if is_chosen("record") {
+            record::run().await?;
         }
         Ok(())
     })

@@ -15,7 +15,13 @@ pub struct Gateway {
     pub(crate) state: Arc<State>,
     /// They end when the last clone is dropped.
     tasks: Arc<Mutex<JoinSet<()>>>,
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
+    pub(crate) metrics: Option<Arc<RenderMetrics>>,
 }
+
+/// Takes a row, and the own name of one of its tools if it is about that.
+pub(crate) type IsShown<'a> = dyn Fn(&str, Option<&str>) -> bool + 'a;
+type RenderMetrics = dyn Fn(&IsShown<'_>) -> String + Send + Sync;
 
 impl Gateway {
     /// # Panics
@@ -30,7 +36,7 @@ impl Gateway {
         state.host.observe(Arc::downgrade(&(Arc::clone(&state) as Arc<dyn Observer>)));
         let mut tasks = JoinSet::new();
         tasks.spawn(notices::set_up_new_servers(Arc::clone(&state)));
-        Self { state, tasks: Arc::new(Mutex::new(tasks)) }
+        Self { state, tasks: Arc::new(Mutex::new(tasks)), metrics: None }
     }
 
     /// The host whose rows it serves.

@@ -14,37 +14,20 @@ use super::units;
 use crate::commands::follow::Listing;
 use crate::terminal;
 
-const NO_CALLS: &str = "no call has been recorded yet; `serve`, `call` and `chat` record theirs";
-
 pub fn cannot_read(state_folder: &Path) -> String {
     format!("cannot read the call record in {}", CallReader::folder(state_folder).display())
 }
 
-struct Record {
+pub struct CallList {
     reader: CallReader,
     state_folder: PathBuf,
-}
-
-impl Record {
-    fn new(state_folder: &Path) -> Self {
-        Self { reader: CallReader::new(state_folder), state_folder: state_folder.into() }
-    }
-
-    fn read_new<T>(&mut self, convert: fn(&CallEntry<'_>) -> T) -> anyhow::Result<Vec<T>> {
-        let mut entries = Vec::new();
-        self.reader.read_new(|call| entries.push(convert(&call))).with_context(|| cannot_read(&self.state_folder))?;
-        Ok(entries)
-    }
-}
-
-pub struct Table {
-    record: Record,
+    is_json: bool,
     columns: Columns<7>,
 }
 
-impl Table {
-    pub fn new(state_folder: &Path) -> Self {
-        let columns = [
+impl CallList {
+    pub fn new(state_folder: &Path, is_json: bool) -> Self {
+        let columns = Columns::new([
             Left("TIME"),
             Left("CLIENT"),
             Left("SERVER"),
@@ -52,24 +35,30 @@ impl Table {
             Left("OUTCOME"),
             Right("DURATION"),
             Right("RETURNED"),
-        ];
-        Self { record: Record::new(state_folder), columns: Columns::new(columns) }
+        ]);
+        Self { reader: CallReader::new(state_folder), state_folder: state_folder.into(), is_json, columns }
     }
 }
 
-impl Listing for Table {
-    type Entry = [String; 7];
+impl Listing for CallList {
+    type Entry = CallEntry<'static>;
 
     fn read_new(&mut self) -> anyhow::Result<Vec<Self::Entry>> {
-        self.record.read_new(cells_of)
+        let mut calls = Vec::new();
+        self.reader.read_new(|call| calls.push(call.into_owned())).with_context(|| cannot_read(&self.state_folder))?;
+        Ok(calls)
     }
 
-    fn show(&mut self, entries: &[Self::Entry]) -> String {
-        self.columns.lay_out(entries)
+    fn show(&mut self, calls: &[Self::Entry]) -> String {
+        if self.is_json {
+            terminal::json_for_stdout(calls.iter().map(json_of).collect::<Vec<_>>().join("\n"))
+        } else {
+            self.columns.lay_out(&calls.iter().map(cells_of).collect::<Vec<_>>())
+        }
     }
 
     fn explain_empty(&self) -> String {
-        NO_CALLS.into()
+        "no call has been recorded yet; `serve`, `call` and `chat` record theirs".into()
     }
 }
 
@@ -92,30 +81,6 @@ fn cells_of(call: &CallEntry<'_>) -> [String; 7] {
         units::duration(Duration::from_micros(call.duration_us)),
         if call.result_bytes == 0 { "-".into() } else { units::bytes(call.result_bytes) },
     ]
-}
-
-pub struct JsonLines(Record);
-
-impl JsonLines {
-    pub fn new(state_folder: &Path) -> Self {
-        Self(Record::new(state_folder))
-    }
-}
-
-impl Listing for JsonLines {
-    type Entry = String;
-
-    fn read_new(&mut self) -> anyhow::Result<Vec<String>> {
-        self.0.read_new(json_of)
-    }
-
-    fn show(&mut self, entries: &[String]) -> String {
-        terminal::json_for_stdout(entries.join("\n"))
-    }
-
-    fn explain_empty(&self) -> String {
-        NO_CALLS.into()
-    }
 }
 
 #[derive(Serialize)]

@@ -12,7 +12,7 @@ use clap::Args;
 use cordis_mcp::record::{CallReader, Summary};
 use cordis_mcp::{Catalogs, RowState};
 
-use self::list::{JsonLines, Table};
+use self::list::CallList;
 use super::follow;
 use crate::app::App;
 use crate::exit::Exit;
@@ -46,10 +46,8 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
         app.finish_with(if options.json { summary::as_json_lines(&summary) } else { summary::as_text(&summary) })
             .await?;
         Ok(Exit::Done)
-    } else if options.json {
-        follow::print(JsonLines::new(&state), options.follow).await
     } else {
-        follow::print(Table::new(&state), options.follow).await
+        follow::print(CallList::new(&state, options.json), options.follow).await
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::net::TcpListener;
 
 use super::token;
 use crate::app::App;
+use crate::call_record;
 use crate::exit::Exit;
 
 /// After the signal, how long the calls in flight get to finish.
@@ -41,6 +42,7 @@ pub struct Port {
     listener: TcpListener,
     admission: Admission,
     session_idle: Duration,
+    is_stateless: bool,
 }
 
 impl Port {
@@ -55,7 +57,8 @@ impl Port {
             origins: options.allow_origin,
         };
         let listener = bind(&address).await.with_context(|| format!("cannot listen on {address}"))?;
-        Ok(Some(Self { listener, admission, session_idle: Duration::from_secs(options.session_idle.into()) }))
+        let session_idle = Duration::from_secs(options.session_idle.into());
+        Ok(Some(Self { listener, admission, session_idle, is_stateless: options.stateless }))
     }
 
     /// Serves until a signal, and then lets what has come in finish.
@@ -67,6 +70,11 @@ impl Port {
                 "{address} can be reached from other machines, and the token travels unencrypted; put a TLS proxy in front"
             );
         }
+        let record = call_record::get();
+        if self.is_stateless {
+            record.act_as_replica();
+        }
+        let gateway = gateway.clone().with_metrics(record.metrics(gateway.host()));
         let mut server = pin!(gateway.serve_http(self.listener, self.admission, self.session_idle));
         let exit = tokio::select! {
             exit = app.signalled() => exit,

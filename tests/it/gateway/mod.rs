@@ -26,7 +26,7 @@ mod tokens;
 
 pub mod client;
 pub mod driven;
-mod http;
+pub mod http;
 pub mod served;
 #[cfg(feature = "search-model")]
 mod tiny_model;

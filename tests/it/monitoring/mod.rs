@@ -3,5 +3,6 @@
 mod calls;
 mod kit;
 mod logs;
+mod metrics;
 mod open_calls;
 mod summary;

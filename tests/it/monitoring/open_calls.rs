@@ -1,11 +1,12 @@
 //! A call that spans several requests is recorded once, when it has ended.
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::kit::{outcomes, record};
 use crate::gateway::client::{Client, Era};
 use crate::gateway::driven::{Asking, Driven, able, filled_form, form};
-use crate::gateway::served::{Served, both_eras};
+use crate::gateway::served::{Served, both_eras, scene_with};
 
 fn leave(mut served: Served, mut client: Client) {
     client.hang_up(&Value::Null);
@@ -35,6 +36,25 @@ fn the_rounds_of_a_call_are_one_entry() {
         assert_eq!(outcomes(&server.scene, 0), ["s work ok", "s work cancelled"]);
         assert!(record(&server.scene)[0]["durationMs"].as_f64().unwrap() >= 200.0);
     });
+}
+
+#[test]
+fn the_rounds_of_a_call_are_one_entry_across_replicas() {
+    let scene = scene_with(&["--fault", "modern-only"], json!({}));
+    let mut replicas = [(); 2].map(|()| Served::http(&scene, &["--stateless"]));
+    let [mut first, mut second] =
+        replicas.each_mut().map(|replica| replica.connect_with(Era::Modern, json!({"elicitation": {}})));
+    let asked = first.call("s__ask", json!({}));
+    let answers = json!({"who": {"action": "decline"}});
+    second.ask(
+        "tools/call",
+        json!({"name": "s__ask", "requestState": asked["result"]["requestState"], "inputResponses": answers}),
+    );
+    for replica in &mut replicas {
+        replica.child.signal(Signal::SIGTERM);
+        replica.child.exit_code();
+    }
+    assert_eq!(outcomes(&scene, 0), ["s ask ok"]);
 }
 
 fn task(id: &str, status: &str) -> Value {

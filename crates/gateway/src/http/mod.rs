@@ -4,6 +4,7 @@ mod admission;
 mod body;
 mod endpoint;
 mod events;
+mod metrics;
 mod mirrors;
 mod port;
 mod response;
@@ -22,7 +23,7 @@ pub use self::admission::Admission;
 use self::endpoint::Endpoint;
 pub use self::port::bind;
 use self::sessions::Sessions;
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, IsShown};
 use crate::tokens::LiveTokens;
 pub use crate::tokens::{StoredToken, TokenError, TokenStore};
 
@@ -38,12 +39,21 @@ impl Gateway {
             .route("/mcp", any(endpoint::handle))
             .route("/mcp/", any(endpoint::handle))
             .route("/mcp/{*row}", any(endpoint::handle))
+            .route("/metrics", get(metrics::handle))
             .route("/healthz", get(health))
             .with_state(Arc::clone(&endpoint));
         tokio::select! {
             () = port::serve(listener, routes, self.state.stopping.clone()) => {}
             () = endpoint.follow_tokens() => {}
         }
+    }
+
+    /// Offers what `render` returns at `/metrics`, to the tokens that narrow nothing. `render` is given a function that
+    /// tells whether the page may name a row, or a row's tool by its own name.
+    #[must_use]
+    pub fn with_metrics(mut self, render: impl Fn(&IsShown<'_>) -> String + Send + Sync + 'static) -> Self {
+        self.metrics = Some(Arc::new(render));
+        self
     }
 
     /// Closes the gateway's ports and ends its clients' subscriptions.

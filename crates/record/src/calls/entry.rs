@@ -83,6 +83,22 @@ impl<'a> CallEntry<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         serde_json::from_str(line).ok()
     }
+
+    /// The same, independent of the line that it was read from.
+    pub fn into_owned(self) -> CallEntry<'static> {
+        let own = |name: Cow<'_, str>| Cow::Owned(name.into_owned());
+        let Self { time, duration_us, result_bytes, outcome, server, tool, client, token } = self;
+        CallEntry {
+            time,
+            duration_us,
+            result_bytes,
+            outcome,
+            server: own(server),
+            tool: own(tool),
+            client: own(client),
+            token: own(token),
+        }
+    }
 }
 
 /// The end of a line, from its names on. Calls in a row often have the same names, so this is made once for them all.

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::call::{EndedCall, Ending, StartedCall};
 use super::entry::Outcome;
-use super::metrics::{self, CallCounts};
+use super::metrics::{self, CallCounts, IsShown};
 use super::open::{Key, OpenCalls, TaskNews};
 use super::writer;
 use crate::queue::BatchQueue;
@@ -79,13 +79,14 @@ impl CallRecord {
     }
 
     /// Counts the calls from now on. The function that is returned gives those counts and the states of the host's
-    /// rows, in Prometheus's text format.
-    pub fn metrics(&self, host: &Host) -> impl Fn() -> String + Send + Sync + use<> {
+    /// rows, in Prometheus's text format. It is given a function that tells whether the page may name a row, or a row's
+    /// tool.
+    pub fn metrics(&self, host: &Host) -> impl Fn(&IsShown<'_>) -> String + Send + Sync + use<> {
         let (shared, host) = (Arc::clone(&self.0), host.clone());
         shared.counts.get_or_init(Mutex::default);
-        move || {
+        move |is_shown| {
             let counts = shared.counts.get_or_init(Mutex::default).lock().clone();
-            metrics::render(&counts, shared.lost.load(Ordering::Relaxed), &host.status())
+            metrics::render(&counts, shared.lost.load(Ordering::Relaxed), &host.status(), is_shown)
         }
     }
 

@@ -20,6 +20,9 @@ const ROW_STATES: [RowState; 10] = {
     [Starting, Ready, Sleeping, Retrying, Blocked, Failed, Waiting, Invalid, Disabled, Idle]
 };
 
+/// Takes a row, and the own name of one of its tools if it is about that.
+pub type IsShown<'a> = dyn Fn(&str, Option<&str>) -> bool + 'a;
+
 #[derive(Clone, Default)]
 pub struct CallCounts {
     /// By server, and then by tool.
@@ -67,20 +70,21 @@ impl ToolCounts {
 }
 
 /// `lost` is how many calls are missing from the record.
-pub fn render(counts: &CallCounts, lost: u64, rows: &[RowStatus]) -> String {
+pub fn render(counts: &CallCounts, lost: u64, rows: &[RowStatus], is_shown: &IsShown<'_>) -> String {
     let mut page = Page::default();
-    write_calls(&mut page, counts);
+    write_calls(&mut page, counts, is_shown);
     page.begin("calls_unrecorded_total", "counter", "Calls that could not be written to the call record.");
     page.sample("", "", lost);
-    write_rows(&mut page, rows);
+    write_rows(&mut page, rows, is_shown);
     page.text
 }
 
-fn write_calls(page: &mut Page, counts: &CallCounts) {
+fn write_calls(page: &mut Page, counts: &CallCounts, is_shown: &IsShown<'_>) {
     let mut tools = Vec::new();
     for (server, of_server) in &counts.servers {
-        let server = label("server", server);
-        tools.extend(of_server.iter().map(|(tool, counts)| (format!("{server},{}", label("tool", tool)), counts)));
+        for (tool, counts) in of_server.iter().filter(|(tool, _)| is_shown(server, Some(tool))) {
+            tools.push((format!("{},{}", label("server", server), label("tool", tool)), counts));
+        }
     }
     page.begin("calls_total", "counter", "Tool calls that have ended.");
     for (labels, counts) in &tools {
@@ -106,25 +110,24 @@ fn write_calls(page: &mut Page, counts: &CallCounts) {
     }
 }
 
-fn write_rows(page: &mut Page, rows: &[RowStatus]) {
-    let labels_of = |row: &RowStatus| {
-        format!("{},{}", label("row", &row.id), label("server", row.label.as_deref().unwrap_or(&row.id)))
-    };
-    // A faulty config can have two rows of one name, but a page must not have a series twice. The first row is kept.
-    let rows: BTreeMap<_, _> = rows.iter().rev().map(|row| (labels_of(row), row)).collect();
+fn write_rows(page: &mut Page, rows: &[RowStatus], is_shown: &IsShown<'_>) {
+    // A faulty config can have two rows of one name, but a page must not have a series twice.
+    let mut by_labels = BTreeMap::new();
+    for row in rows {
+        let server = row.label.as_deref().unwrap_or(&row.id);
+        if is_shown(server, None) {
+            by_labels.entry(format!("{},{}", label("row", &row.id), label("server", server))).or_insert(row);
+        }
+    }
     page.begin("row_state", "gauge", "1 for the state that the row is in, and 0 for the others.");
-    for (labels, row) in &rows {
+    for (labels, row) in &by_labels {
         for state in ROW_STATES {
             page.sample("", &format!("{labels},state=\"{state}\""), u8::from(row.state == state));
         }
     }
     page.begin("row_restarts_total", "counter", "How often the row has restarted by itself since it was last loaded.");
-    for (labels, row) in &rows {
+    for (labels, row) in &by_labels {
         page.sample("", labels, row.restarts);
-    }
-    page.begin("row_tools", "gauge", "How many tools the row lists.");
-    for (labels, row) in &rows {
-        page.sample("", labels, row.tools);
     }
 }
 
