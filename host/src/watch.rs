@@ -79,10 +79,25 @@ async fn until_quiet(files: &Stamps, touched: &Notify) -> Stamps {
 }
 
 fn watch(files: &Stamps, touched: &Arc<Notify>) -> notify::Result<RecommendedWatcher> {
+    loop {
+        let entries = entries_of(files);
+        let watcher = watch_entries(&entries, touched)?;
+        // A folder that was made just before its parent was watched gives no event, and nothing in it is watched.
+        if entries_of(files) == entries {
+            return Ok(watcher);
+        }
+    }
+}
+
+fn entries_of(files: &Stamps) -> BTreeSet<PathBuf> {
     let mut entries = BTreeSet::new();
     for path in files.paths() {
         collect_entries(path, &mut entries);
     }
+    entries
+}
+
+fn watch_entries(entries: &BTreeSet<PathBuf>, touched: &Arc<Notify>) -> notify::Result<RecommendedWatcher> {
     let on_the_way: BTreeSet<_> = entries.iter().flat_map(|entry| entry.ancestors()).map(Path::to_owned).collect();
     let on_event = {
         let touched = Arc::clone(touched);

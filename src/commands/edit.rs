@@ -94,51 +94,61 @@ impl Request {
 
     /// The config that has the row, and the row's index in it. As in a host, a `serverName` wins over another row's id.
     fn find(&self, configs: &[Vec<Spec>]) -> anyhow::Result<(usize, usize)> {
-        let name = self.name.as_str();
-        let mut rows = Vec::new();
-        // Read backwards, so that a project's row hides each row of the user's that it replaces.
-        for (config, specs) in configs.iter().enumerate().rev() {
-            let replaced: Vec<_> = rows.iter().filter_map(|row: &Row| row.server_name.clone()).collect();
-            let own = specs.iter().enumerate().map(|(index, spec)| Row {
-                config,
-                index,
-                spec,
-                server_name: self.server_name(spec),
-            });
-            rows.extend(own.filter(|row| row.server_name.as_ref().is_none_or(|name| !replaced.contains(name))));
-        }
-        let has_id = |row: &Row| row.spec.entry.id() == Some(name);
-        let has_prefixed_id = |row: &Row| {
-            row.config > 0 && name.strip_prefix(PROJECT_PREFIX).is_some_and(|id| row.spec.entry.id() == Some(id))
+        let rows = self.rows_in_force(configs);
+        let by_name: Vec<_> = rows.iter().filter(|row| row.server_name.as_ref() == Some(&self.name)).collect();
+        let found = match by_name[..] {
+            [] => self.find_by_id(&rows)?,
+            [only] => only,
+            _ => self.choose_among(&by_name)?,
         };
-        let mut found: Vec<_> = rows.iter().filter(|row| row.server_name.as_deref() == Some(name)).collect();
-        if found.is_empty() {
-            found.extend(rows.iter().filter(|row| has_id(row) || has_prefixed_id(row)).min_by_key(|row| row.config));
-        }
-        // Rows may share a serverName while all but one are disabled.
-        let is_meant = |row: &&Row| if self.change == Change::Remove { has_id(row) } else { !row.spec.disabled };
-        let fallback = found.iter().find(|row| has_id(row) || self.change == Change::Disable);
-        match (&found[..], found.iter().find(|row| is_meant(row)).or(fallback)) {
-            ([row], _) | (_, Some(row)) => Ok((row.config, row.index)),
-            ([], _) => {
-                let names: Vec<_> =
-                    rows.iter().filter_map(|row| row.server_name.as_deref().or(row.spec.entry.id())).collect();
-                let known = if names.is_empty() {
-                    "the config has none".into()
-                } else {
-                    format!("there are: {}", names.join(", "))
-                };
-                bail!("no row is called that; {known}")
-            }
-            (several, None) => {
-                let describe =
-                    |row: &&Row| format!("{} at {}", row.spec.entry.id().unwrap_or("one"), row.spec.entry.node.at);
-                bail!(
-                    "several rows have that serverName ({}); name one by its id",
-                    several.iter().map(describe).collect::<Vec<_>>().join(", ")
-                )
+        Ok((found.config, found.index))
+    }
+
+    /// The user's rows that no row of the project replaces, and then the project's.
+    fn rows_in_force<'a>(&self, configs: &'a [Vec<Spec>]) -> Vec<Row<'a>> {
+        let mut rows: Vec<Row> = Vec::new();
+        for (config, specs) in configs.iter().enumerate() {
+            for (index, spec) in specs.iter().enumerate() {
+                let server_name = self.server_name(spec);
+                if config > 0 && server_name.is_some() {
+                    rows.retain(|earlier| earlier.config == config || earlier.server_name != server_name);
+                }
+                rows.push(Row { config, index, spec, server_name });
             }
         }
+        rows
+    }
+
+    fn find_by_id<'a>(&self, rows: &'a [Row<'a>]) -> anyhow::Result<&'a Row<'a>> {
+        let projects_id = self.name.strip_prefix(PROJECT_PREFIX);
+        let is_named =
+            |row: &&Row| row.has_id(&self.name) || (row.config > 0 && projects_id.is_some_and(|id| row.has_id(id)));
+        rows.iter().find(is_named).with_context(|| {
+            let names: Vec<_> =
+                rows.iter().filter_map(|row| row.server_name.as_deref().or(row.spec.entry.id())).collect();
+            if names.is_empty() {
+                "the config has no rows".into()
+            } else {
+                format!("no row is called that; there are: {}", names.join(", "))
+            }
+        })
+    }
+
+    /// Rows may share a `serverName` while all but one are disabled.
+    fn choose_among<'a>(&self, rows: &[&'a Row<'a>]) -> anyhow::Result<&'a Row<'a>> {
+        let enabled = rows.iter().find(|row| !row.spec.disabled);
+        let by_id = rows.iter().find(|row| row.has_id(&self.name));
+        let chosen = match self.change {
+            Change::Disable => enabled.or(rows.first()),
+            Change::Enable => enabled.or(by_id),
+            Change::Remove => by_id,
+        };
+        chosen.copied().with_context(|| {
+            let describe =
+                |row: &&Row| format!("{} at {}", row.spec.entry.id().unwrap_or("one"), row.spec.entry.node.at);
+            let places: Vec<_> = rows.iter().map(describe).collect();
+            format!("several rows have that serverName ({}); name one by its id", places.join(", "))
+        })
     }
 
     fn server_name(&self, row: &Spec) -> Option<String> {
@@ -175,8 +185,16 @@ impl Request {
 
 /// A row that a name may stand for.
 struct Row<'a> {
+    /// 0 for the config, and 1 for the project's own.
     config: usize,
+    /// Its position among the rows of that config.
     index: usize,
     spec: &'a Spec,
     server_name: Option<String>,
+}
+
+impl Row<'_> {
+    fn has_id(&self, id: &str) -> bool {
+        self.spec.entry.id() == Some(id)
+    }
 }

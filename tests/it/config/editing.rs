@@ -54,6 +54,7 @@ fn enable_undoes_disable_byte_for_byte() {
     );
     check_both_ways("- &r\n  id: a\n  inject:\n- id: b\n", "- &r\n  id: a\n  inject:\n  disabled: true\n- id: b\n");
     check_both_ways("- {id: a, config: {x: 1}} # c\n", "- {id: a, disabled: true, config: {x: 1}} # c\n");
+    check_both_ways(r#"[{"id":"a","config":{}}]"#, r#"[{"id":"a","disabled": true,"config":{}}]"#);
     check_both_ways("[{ id: a }]", "[{ id: a, disabled: true }]");
     check_both_ways(
         "[\n\t{\n\t\t\"id\": \"a\"\n\t}\n]\n",

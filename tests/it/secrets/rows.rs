@@ -91,3 +91,11 @@ fn a_command_that_ends_at_once_tells_the_cause_and_no_plan_to_retry() {
         scene.run(command).says("no-such-program").hides("attempt");
     }
 }
+
+#[test]
+fn a_password_that_looks_like_the_start_of_a_url_is_masked() {
+    let scene = Scene::new();
+    scene.configure([scene.row("s", &[], json!({"env": {"DB": "postgres://me:zq://planted@db/shop"}}))]);
+    scene.run(&["config"]).exits(0).says("postgres://me:<redacted>@db/shop");
+    scene.run(&["call", "mcp__s__refuse", "message=bad: zq://planted"]).says("bad: ").hides("planted");
+}

@@ -50,7 +50,10 @@ impl<'a> Document<'a> {
         let member = format!("{quote}{key}{quote}: {value}");
         let end = previous.end();
         if !self.starts_line(previous.start()) {
-            return self.replaced(end..end, &format!(", {member}"));
+            let is_compact =
+                self.text[end..].strip_prefix(',').is_some_and(|rest| !rest.starts_with(char::is_whitespace));
+            let gap = if is_compact { "" } else { " " };
+            return self.replaced(end..end, &format!(",{gap}{member}"));
         }
         let line_end = self.line_end(end);
         match self.comma_after(previous) {
