@@ -5,6 +5,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+/// Where programs are looked for when there is no `PATH`.
+pub const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
 /// A working folder and environment variables. It is cheap to clone.
 ///
 /// ```
@@ -58,6 +61,17 @@ impl Environment {
     /// The value of a variable, if it is UTF-8.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.var(name)?.to_str()
+    }
+
+    /// The `PATH` for our own shell scripts. The system's folders come first, but not every system has its tools there.
+    #[cfg(not(target_os = "macos"))]
+    pub(crate) fn path_for_scripts(&self) -> OsString {
+        let mut path = OsString::from(DEFAULT_PATH);
+        if let Some(own) = self.var("PATH") {
+            path.push(":");
+            path.push(own);
+        }
+        path
     }
 
     /// `HOME`, or else the home folder of the user's account.

@@ -21,9 +21,6 @@ use nix::unistd::{Pid, setsid};
 use crate::sandbox::{Confinement, SandboxError};
 use crate::system::{self, portable};
 
-/// Where programs are looked for when there is no `PATH`.
-pub const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-
 const HIGHEST_SIGNAL: i32 = 64;
 
 /// What to run. Nothing is inherited that is not named here.

@@ -15,6 +15,7 @@ mod watchdog;
 
 pub use self::child::{Child, Spawned, Streams};
 pub use self::detached::{is_in_session_of, kill_detached, spawn_detached};
-pub use self::launch::{Command, DEFAULT_PATH, is_unknown_format};
+pub use self::launch::{Command, is_unknown_format};
 pub use self::leader::ExitStatus;
 pub use self::table::ProcessTable;
+pub use crate::environment::DEFAULT_PATH;

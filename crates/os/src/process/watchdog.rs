@@ -135,12 +135,8 @@ impl Watchdog {
 
     #[cfg(not(target_os = "macos"))]
     fn start(host: &Environment) -> io::Result<Self> {
-        // It gets no more of the environment than it needs to find `sleep`, as a server could read it back.
-        let mut path = std::ffi::OsString::from(super::launch::DEFAULT_PATH);
-        if let Some(host_path) = host.var("PATH") {
-            path.push(":");
-            path.push(host_path);
-        }
+        // It gets no more of the environment than it needs to find its tools, as a server could read it back.
+        let path = host.path_for_scripts();
         // The script is in a variable to keep the listing of `ps` short.
         let command = Command {
             executable: "/bin/sh".into(),

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 
 use super::installation;
 use crate::environment::Environment;
+use crate::folders;
 use crate::sandbox::policy::{Policy, SandboxError};
-use crate::{folders, is_resource_shortage};
+use crate::shortage::is_resource_shortage;
 
 /// What every program may read, where it exists.
 const SYSTEM_PATHS: [&str; 18] = [

@@ -8,9 +8,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::environment::Environment;
+use crate::environment::{DEFAULT_PATH, Environment};
 use crate::files;
-use crate::process::DEFAULT_PATH;
 
 /// Links and interpreters are followed up to this many files, which also ends any loop among them.
 const MAX_PROGRAMS: usize = 32;

@@ -15,8 +15,8 @@ use nix::sys::stat::Mode;
 use nix::unistd::Pid;
 
 use super::grants::Grants;
-use crate::is_resource_shortage;
 use crate::sandbox::policy::SandboxError;
+use crate::shortage::is_resource_shortage;
 
 /// The newest version whose rights we have decided on.
 const NEWEST_VERSION: i32 = 9;

@@ -1,5 +1,6 @@
 //! A sandbox's private temporary folder.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io};
@@ -12,29 +13,34 @@ const DEFAULT_PARENT: &str = "/tmp";
 const REMOVE_TREE: &str = r#"chmod -R u+rwx "$1"; rm -rf "$1""#;
 
 /// A new folder for the user alone. Dropping it removes it with all that it holds.
-pub struct TemporaryFolder(PathBuf);
+pub struct TemporaryFolder {
+    path: PathBuf,
+    /// Where the tools that remove it are found.
+    search_path: OsString,
+}
 
 impl TemporaryFolder {
     pub fn create(host: &Environment) -> io::Result<Self> {
         // The watchdog is told the path as a line of text.
         let named = host.text("TMPDIR").filter(|path| path.starts_with('/') && !path.contains('\n'));
         let parent = named.map(Path::new).filter(|path| path.is_dir()).unwrap_or(DEFAULT_PARENT.as_ref());
-        Ok(Self(nix::unistd::mkdtemp(&parent.join("cordis-mcp-tmp-XXXXXX"))?))
+        let path = nix::unistd::mkdtemp(&parent.join("cordis-mcp-tmp-XXXXXX"))?;
+        Ok(Self { path, search_path: host.path_for_scripts() })
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 }
 
 impl Drop for TemporaryFolder {
     fn drop(&mut self) {
-        if fs::remove_dir(&self.0).is_ok() {
+        if fs::remove_dir(&self.path).is_ok() {
             return;
         }
         // `fs::remove_dir_all` is recursive, so a program could overflow our stack with deeply nested folders.
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", REMOVE_TREE, "sh"]).arg(&self.0).env_clear();
+        shell.args(["-c", REMOVE_TREE, "sh"]).arg(&self.path).env_clear().env("PATH", &self.search_path);
         let _ = shell.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
     }
 }
