@@ -1,19 +1,22 @@
 //! Clients that write raw bytes, so that they take little of the CPU that a gateway is to be measured on.
 
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use futures_util::future::try_join_all;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-pub const TOKEN: &str = "a-token-for-the-benchmark";
+use crate::kit::{PRODUCT, Setup};
+
+const TOKEN: &str = "a-token-for-the-benchmark";
 const WINDOW: Duration = Duration::from_secs(2);
 const INITIALIZE: &str = r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"speed","version":"1"}}}"#;
 const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
 /// The answer to [`small_call`].
-const EXPECTED: &str = r#""text":"..........""#;
+pub const EXPECTED: &str = r#""text":"..........""#;
 
 pub fn request(id: usize, tool: &str, arguments: &str) -> String {
     format!(
@@ -21,16 +24,25 @@ pub fn request(id: usize, tool: &str, arguments: &str) -> String {
     )
 }
 
-fn small_call(id: usize, tool: &str) -> String {
+/// A request of any method. `params` is JSON.
+pub fn other_request(method: &str, params: &str) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#)
+}
+
+pub fn small_call(id: usize, tool: &str) -> String {
     request(id, tool, r#"{"n":10}"#)
 }
 
-/// The latency of each call in a window.
-pub struct Measured(pub Vec<Duration>);
+/// The calls that were begun in one window.
+pub struct Measured {
+    pub latencies: Vec<Duration>,
+    /// Until the last of them was answered, which for a slow gateway is long after the window.
+    elapsed: Duration,
+}
 
 impl Measured {
     pub fn per_second(&self) -> f64 {
-        self.0.len() as f64 / WINDOW.as_secs_f64()
+        self.latencies.len() as f64 / self.elapsed.as_secs_f64()
     }
 }
 
@@ -52,15 +64,22 @@ impl StdioClient {
 
     pub async fn exchange(&mut self, request: &str) -> anyhow::Result<String> {
         self.input.write_all(format!("{request}\n").as_bytes()).await?;
-        let mut answer = String::new();
-        self.output.read_line(&mut answer).await?;
-        Ok(answer)
+        loop {
+            let mut answer = String::new();
+            self.output.read_line(&mut answer).await?;
+            if !answer.starts_with(r#"{"jsonrpc":"2.0","method""#) {
+                return Ok(answer);
+            }
+        }
     }
 
     /// Keeps `in_flight` calls going on the one connection.
     pub async fn load(&mut self, tool: &str, in_flight: usize) -> anyhow::Result<Measured> {
-        let (end, mut sent, mut latencies, mut answer) =
-            (Instant::now() + WINDOW, Vec::new(), Vec::new(), String::new());
+        let start = Instant::now();
+        let end = start + WINDOW;
+        let mut sent = Vec::new();
+        let mut latencies = Vec::new();
+        let mut answer = String::new();
         while latencies.len() < sent.len() || Instant::now() < end {
             let wanted = if Instant::now() < end { latencies.len() + in_flight } else { sent.len() };
             let batch: String = (sent.len()..wanted).map(|id| small_call(id, tool) + "\n").collect();
@@ -81,18 +100,18 @@ impl StdioClient {
                 }
             }
         }
-        Ok(Measured(latencies))
+        Ok(Measured { latencies, elapsed: start.elapsed() })
     }
 }
 
 /// One connection with a session of its own.
-struct HttpClient {
+pub struct HttpClient {
     stream: BufReader<TcpStream>,
     head: String,
 }
 
 impl HttpClient {
-    async fn connect(port: u16, path: &str) -> anyhow::Result<Self> {
+    pub async fn connect(port: u16, path: &str) -> anyhow::Result<Self> {
         let stream = TcpStream::connect(("127.0.0.1", port)).await?;
         stream.set_nodelay(true)?;
         let types = "content-type: application/json\r\naccept: application/json, text/event-stream";
@@ -106,7 +125,7 @@ impl HttpClient {
     }
 
     /// The whole response, head and body.
-    async fn post(&mut self, body: &str) -> anyhow::Result<String> {
+    pub async fn post(&mut self, body: &str) -> anyhow::Result<String> {
         self.stream.write_all(format!("{}content-length: {}\r\n\r\n{body}", self.head, body.len()).as_bytes()).await?;
         let mut response = String::new();
         self.read_until("\r\n\r\n", &mut response).await?;
@@ -125,13 +144,36 @@ impl HttpClient {
     }
 }
 
+/// Starts a gateway on a free port, which `command` is given, and waits until that is open.
+pub async fn start_http(command: impl FnOnce(u16) -> anyhow::Result<Command>) -> anyhow::Result<(Child, u16)> {
+    let port = TcpListener::bind("127.0.0.1:0").await?.local_addr()?.port();
+    let mut gateway = command(port)?.stdout(Stdio::null()).spawn()?;
+    while TcpStream::connect(("127.0.0.1", port)).await.is_err() {
+        ensure!(gateway.try_wait()?.is_none(), "the gateway has exited");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    Ok((gateway, port))
+}
+
+/// `serve` with these options.
+pub fn serve(setup: &Setup, options: &[&str]) -> Command {
+    let mut command = setup.command(PRODUCT, &["--config", "cordis.yml", "serve"]);
+    command.args(options).env("CORDIS_MCP_TOKEN", TOKEN);
+    command
+}
+
+pub async fn serve_http(setup: &Setup, options: &[&str]) -> anyhow::Result<(Child, u16)> {
+    start_http(|port| Ok(serve(setup, &[&["--http", &port.to_string()], options].concat()))).await
+}
+
 /// Has each of `clients` make one call after the other.
 pub async fn load_http(port: u16, path: &str, tool: &str, clients: usize) -> anyhow::Result<Measured> {
     let mut connected = Vec::new();
     for _ in 0..clients {
         connected.push(HttpClient::connect(port, path).await?);
     }
-    let end = Instant::now() + WINDOW;
+    let start = Instant::now();
+    let end = start + WINDOW;
     let call_on = async |mut client: HttpClient| {
         let mut latencies = Vec::new();
         while let Some(began) = Some(Instant::now()).filter(|now| *now < end) {
@@ -141,5 +183,6 @@ pub async fn load_http(port: u16, path: &str, tool: &str, clients: usize) -> any
         }
         Ok(latencies)
     };
-    Ok(Measured(try_join_all(connected.into_iter().map(call_on)).await?.concat()))
+    let latencies = try_join_all(connected.into_iter().map(call_on)).await?.concat();
+    Ok(Measured { latencies, elapsed: start.elapsed() })
 }

@@ -1,6 +1,7 @@
-//! `cargo bench [-- library gateway command growth record]`: times each interface against a server that does next to nothing.
+//! `cargo bench [-- library gateway workloads neighbours command growth record]`: times each interface against a
+//! server that does next to nothing.
 //!
-//! `rmcp` is always measured alongside; `mcp-proxy` and `mcporter` are if they are on the `PATH`.
+//! `rmcp` is always measured alongside; `mcp-proxy`, `fastmcp` and `mcporter` are if they are on the `PATH`.
 
 mod command;
 mod gateway;
@@ -9,7 +10,9 @@ mod kit;
 mod library;
 mod load;
 mod record;
+mod neighbours;
 mod server;
+mod workloads;
 
 fn main() -> anyhow::Result<()> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
@@ -26,6 +29,12 @@ fn main() -> anyhow::Result<()> {
         }
         if is_chosen("gateway") {
             gateway::run().await?;
+        }
+        if is_chosen("workloads") {
+            workloads::run().await?;
+        }
+        if is_chosen("neighbours") {
+            neighbours::run().await?;
         }
         if is_chosen("command") {
             command::run().await?;

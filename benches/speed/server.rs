@@ -1,4 +1,6 @@
-//! `server [TOOLS | http]`: a handshake-era server that answers from prepared text.
+//! `server [TOOLS [RESOURCES [PROPERTIES]] | http]`: a handshake-era server that answers from prepared text.
+//!
+//! With `PROPERTIES`, it also has the tool `wide`, whose schemas have that many.
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, BufWriter, Cursor, Read, Write};
@@ -29,6 +31,7 @@ struct Request<'a> {
 struct Params<'a> {
     name: &'a str,
     cursor: &'a str,
+    uri: &'a str,
     arguments: Arguments,
 }
 
@@ -40,8 +43,16 @@ struct Arguments {
 
 #[derive(Default)]
 struct Server {
-    tools: usize,
+    offer: Offer,
     prepared: HashMap<(String, usize), String>,
+}
+
+/// How much a server lists.
+#[derive(Default, Clone, Copy)]
+struct Offer {
+    tools: usize,
+    resources: usize,
+    properties: usize,
 }
 
 pub fn run(options: &[String]) -> anyhow::Result<()> {
@@ -50,7 +61,9 @@ pub fn run(options: &[String]) -> anyhow::Result<()> {
         println!("http://{}/mcp", listener.local_addr()?);
         listener.incoming().flatten().for_each(|stream| drop(std::thread::spawn(|| serve_http(stream))));
     }
-    let mut server = Server { tools: options.first().map_or(Ok(0), |count| count.parse())?, ..Server::default() };
+    let count = |position: usize| options.get(position).map_or(Ok(0), |count| count.parse());
+    let offer = Offer { tools: count(0)?, resources: count(1)?, properties: count(2)? };
+    let mut server = Server { offer, ..Server::default() };
     let output = std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?);
     let (mut input, mut output, mut line) =
         (BufReader::with_capacity(1 << 16, io::stdin()), BufWriter::with_capacity(1 << 16, output), Vec::new());
@@ -94,11 +107,13 @@ impl Server {
         let Request { id, method, params } = serde_json::from_slice(message).ok()?;
         let (kind, n) = if method == "tools/call" {
             (params.name, params.arguments.n)
+        } else if let Some(bytes) = params.uri.strip_prefix("text://bytes/") {
+            (method, bytes.parse().ok()?)
         } else {
             (method, params.cursor.parse().unwrap_or(0))
         };
-        let tools = self.tools;
-        let outcome = self.prepared.entry((kind.into(), n)).or_insert_with(|| match result(kind, n, tools) {
+        let offer = self.offer;
+        let outcome = self.prepared.entry((kind.into(), n)).or_insert_with(|| match result(kind, n, offer) {
             Some(result) => format!(r#""result":{result}"#),
             None => r#""error":{"code":-32601,"message":"Method not found"}"#.into(),
         });
@@ -106,15 +121,21 @@ impl Server {
     }
 }
 
-fn result(kind: &str, n: usize, tools: usize) -> Option<Value> {
+fn result(kind: &str, n: usize, offer: Offer) -> Option<Value> {
     Some(match kind {
         "initialize" => {
-            json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "speed", "version": "1"}})
+            let capabilities = if offer.resources > 0 { json!({"tools": {}, "resources": {}}) } else { json!({"tools": {}}) };
+            json!({"protocolVersion": "2025-11-25", "capabilities": capabilities, "serverInfo": {"name": "speed", "version": "1"}})
         }
         "ping" => json!({}),
-        "tools/list" => page(n, tools),
+        "tools/list" if offer.properties > 0 => json!({"tools": [wide_tool(offer.properties)]}),
+        "tools/list" => page(n, offer.tools),
+        "wide" => json!({"content": [], "structuredContent": {"field_0": "a0"}}),
+        "resources/list" => page_of_resources(n, offer.resources),
+        "resources/templates/list" => json!({"resourceTemplates": [{"uriTemplate": "text://bytes/{n}", "name": "text"}]}),
+        "resources/read" => json!({"contents": [{"uri": format!("text://bytes/{n}"), "text": prose(n)}]}),
         "text" => {
-            json!({"content": [{"type": "text", "text": format!("{}{}", PROSE.repeat(n / PROSE.len()), ".".repeat(n % PROSE.len()))}]})
+            json!({"content": [{"type": "text", "text": prose(n)}]})
         }
         "rows" | "checked_rows" => {
             let row = |id| json!({"id": id, "city": format!("Town {id}"), "height": id as f64 * 0.37, "coastal": id % 2 == 0, "codes": [id % 7, id % 11]});
@@ -123,6 +144,25 @@ fn result(kind: &str, n: usize, tools: usize) -> Option<Value> {
         "images" => json!({"content": (0..n).map(picture).collect::<Value>()}),
         _ => return None,
     })
+}
+
+fn prose(bytes: usize) -> String {
+    PROSE.repeat(bytes / PROSE.len()) + &".".repeat(bytes % PROSE.len())
+}
+
+fn wide_tool(properties: usize) -> Value {
+    let property = |index| (format!("field_{index}"), json!({"type": "string", "pattern": format!("^[a-z]+{index}$")}));
+    let schema = json!({"type": "object", "properties": (0..properties).map(property).collect::<Value>()});
+    json!({"name": "wide", "inputSchema": schema, "outputSchema": schema})
+}
+
+fn page_of_resources(start: usize, resources: usize) -> Value {
+    let resource = |index| json!({"uri": format!("note://archive/{index}"), "name": format!("Note {index}"), "mimeType": "text/plain"});
+    let mut page = json!({"resources": (start..resources.min(start + PAGE)).map(resource).collect::<Value>()});
+    if start + PAGE < resources {
+        page["nextCursor"] = (start + PAGE).to_string().into();
+    }
+    page
 }
 
 fn page(start: usize, tools: usize) -> Value {
