@@ -21,7 +21,13 @@ fn report(title: &str, direct: &Measured, measured: &[Measured], gateway: &Child
     Ok(())
 }
 
-async fn over_http(title: &str, direct: &Measured, (gateway, port): (Child, u16), path: &str, tool: &str) -> anyhow::Result<()> {
+async fn over_http(
+    title: &str,
+    direct: &Measured,
+    (gateway, port): (Child, u16),
+    path: &str,
+    tool: &str,
+) -> anyhow::Result<()> {
     let mut measured = Vec::new();
     for clients in CLIENTS {
         measured.push(load_http(port, path, tool, clients).await?);
@@ -65,8 +71,8 @@ pub async fn run() -> anyhow::Result<()> {
     let narrowed = ["--only", "s0__*", "--except", "*rows"];
     for (title, options, tool) in [
         ("serve on stdio (calls in flight)", &[][..], "s0__text"),
-        ("serve NAME on stdio", &["s0"], "text"),
-        ("serve on stdio, narrowed", &narrowed, "s0__text"),
+        ("serve NAME on stdio", &["s0"][..], "text"),
+        ("serve on stdio, narrowed", &narrowed[..], "s0__text"),
     ] {
         let mut client = StdioClient::start(serve(&setup, options)).await?;
         let mut measured = Vec::new();

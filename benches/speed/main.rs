@@ -9,8 +9,8 @@ mod growth;
 mod kit;
 mod library;
 mod load;
-mod record;
 mod neighbours;
+mod record;
 mod server;
 mod workloads;
 

@@ -12,6 +12,8 @@ use crate::load::{EXPECTED, HttpClient, other_request, request, serve_http, smal
 const TEXT_BYTES: usize = 57 << 20;
 const STRUCTURED_ROWS: usize = 700_000;
 const SCHEMA_PROPERTIES: usize = 20_000;
+/// With the server's own four, these are the 100,000 that a list may have.
+const FURTHER_TOOLS: usize = 99_996;
 const REPEATS: usize = 3;
 
 /// Sends the requests, each of whose answers must hold its text, to the row `s1` while `s0` gets small calls.
@@ -30,7 +32,7 @@ async fn beside(title: &str, busy_row: Value, requests: Vec<(String, &'static st
                 let answer = client.post(request).await?;
                 ensure!(answer.contains(expected), "a wrong answer: {answer:.500}");
             }
-            Ok(())
+            anyhow::Ok(())
         })
     });
     let mut latencies = Vec::new();
@@ -60,6 +62,6 @@ pub async fn run() -> anyhow::Result<()> {
     beside("Listing and calling a tool with 20,000 properties", wide, uses).await?;
 
     let mistyped = vec![(request(1, "s1__archive_invoise_99992", "{}"), "did you mean")];
-    beside("A mistyped name among 100,000 tools", row(1, 100_000), mistyped).await?;
-    beside("Listing 100,000 tools", row(1, 100_000), vec![(list(), "_99999")]).await
+    beside("A mistyped name among 100,000 tools", row(1, FURTHER_TOOLS), mistyped).await?;
+    beside("Listing 100,000 tools", row(1, FURTHER_TOOLS), vec![(list(), "_99995")]).await
 }

@@ -61,7 +61,7 @@ pub fn run(options: &[String]) -> anyhow::Result<()> {
         println!("http://{}/mcp", listener.local_addr()?);
         listener.incoming().flatten().for_each(|stream| drop(std::thread::spawn(|| serve_http(stream))));
     }
-    let count = |position: usize| options.get(position).map_or(Ok(0), |count| count.parse());
+    let count = |position: usize| options.get(position).map_or(Ok(0), |count| count.parse::<usize>());
     let offer = Offer { tools: count(0)?, resources: count(1)?, properties: count(2)? };
     let mut server = Server { offer, ..Server::default() };
     let output = std::fs::File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?);
@@ -124,7 +124,8 @@ impl Server {
 fn result(kind: &str, n: usize, offer: Offer) -> Option<Value> {
     Some(match kind {
         "initialize" => {
-            let capabilities = if offer.resources > 0 { json!({"tools": {}, "resources": {}}) } else { json!({"tools": {}}) };
+            let capabilities =
+                if offer.resources > 0 { json!({"tools": {}, "resources": {}}) } else { json!({"tools": {}}) };
             json!({"protocolVersion": "2025-11-25", "capabilities": capabilities, "serverInfo": {"name": "speed", "version": "1"}})
         }
         "ping" => json!({}),
@@ -132,7 +133,9 @@ fn result(kind: &str, n: usize, offer: Offer) -> Option<Value> {
         "tools/list" => page(n, offer.tools),
         "wide" => json!({"content": [], "structuredContent": {"field_0": "a0"}}),
         "resources/list" => page_of_resources(n, offer.resources),
-        "resources/templates/list" => json!({"resourceTemplates": [{"uriTemplate": "text://bytes/{n}", "name": "text"}]}),
+        "resources/templates/list" => {
+            json!({"resourceTemplates": [{"uriTemplate": "text://bytes/{n}", "name": "text"}]})
+        }
         "resources/read" => json!({"contents": [{"uri": format!("text://bytes/{n}"), "text": prose(n)}]}),
         "text" => {
             json!({"content": [{"type": "text", "text": prose(n)}]})

@@ -29,10 +29,14 @@ impl Workload {
         let text = format!("{prefix}text");
         let large = match self {
             Self::SmallCall => return Ok(percentile(client.load(&text, 1).await?.latencies, 50)),
-            Self::ListResources => return median(async || list_all(client, "resources/list", "archive/9999").await).await,
+            Self::ListResources => {
+                return median(async || list_all(client, "resources/list", "archive/9999").await).await;
+            }
             Self::ListTools => return median(async || list_all(client, "tools/list", "_9999").await).await,
             Self::LargeResult => request(1, &text, &json!({"n": LARGE}).to_string()),
-            Self::LargeResource => other_request("resources/read", &json!({"uri": format!("text://bytes/{LARGE}")}).to_string()),
+            Self::LargeResource => {
+                other_request("resources/read", &json!({"uri": format!("text://bytes/{LARGE}")}).to_string())
+            }
         };
         let once = async || {
             let began = Instant::now();
@@ -72,7 +76,8 @@ fn print_line(title: &str, times: &[Duration]) {
 async fn compare(title: &str, workload: Workload, row: Value) -> anyhow::Result<()> {
     let args: Vec<_> = row["config"]["args"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
     let setup = Setup::new([row.clone()])?;
-    let mut times = vec![workload.time(&mut StdioClient::start(setup.command(this_program(), &args)).await?, "").await?];
+    let mut times =
+        vec![workload.time(&mut StdioClient::start(setup.command(this_program(), &args)).await?, "").await?];
     for (options, prefix) in VIEWS {
         times.push(workload.time(&mut StdioClient::start(serve(&setup, options)).await?, prefix).await?);
     }
@@ -95,7 +100,10 @@ async fn wake_up() -> anyhow::Result<()> {
         let once = async || {
             tokio::time::sleep(4 * IDLE_TIMEOUT).await;
             let began = Instant::now();
-            ensure!(client.exchange(&small_call(1, &format!("{prefix}text"))).await?.contains(EXPECTED), "a wrong answer");
+            ensure!(
+                client.exchange(&small_call(1, &format!("{prefix}text"))).await?.contains(EXPECTED),
+                "a wrong answer"
+            );
             Ok(began.elapsed())
         };
         times.push(median(once).await?);

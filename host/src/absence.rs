@@ -9,6 +9,8 @@ use crate::status::RowState;
 
 /// How much of an unknown name is compared with the known ones, and repeated in the error.
 const MAX_COMPARED: usize = 128;
+/// For how many tools the edit distance to an unknown name is worked out.
+const MAX_CANDIDATES: usize = 1000;
 /// How many disabled rows the error names.
 const MAX_DISABLED: usize = 5;
 
@@ -58,12 +60,38 @@ fn why_not_ready(rows: &Rows, slot: &Slot) -> Option<RequestError> {
     }
 }
 
-/// The tool that was most likely meant by a name that none has. It compares with each, so it takes long for many.
+/// The tool that was most likely meant by a name that none has.
 pub fn nearest_tool<'a>(asked: &str, tools: impl IntoIterator<Item = &'a Entry>) -> Option<&'a Entry> {
     let asked = &asked[..asked.floor_char_boundary(MAX_COMPARED)];
     // A plugin may have replaced characters of a name, and added to its end.
     let plain = asked.replace(|character: char| !character.is_ascii_alphanumeric() && character != '-', "_");
     let is_respelled = |name: &str| plain != asked && name.starts_with(&plain);
-    let distance = |name: &str| (!name.ends_with(asked), !is_respelled(name), strsim::levenshtein(asked, name));
-    tools.into_iter().min_by_key(|tool| distance(tool.name()))
+    let kinship = |name: &str| (!name.ends_with(asked), !is_respelled(name));
+    let mut candidates: Vec<_> = tools.into_iter().collect();
+    if candidates.len() > MAX_CANDIDATES {
+        // The edit distance takes a microsecond for each name, so a rough measure picks those that are worth it.
+        let asked_bytes = count_bytes(asked);
+        let rate = |tool: &'a Entry| ((kinship(tool.name()), unshared_bytes(&asked_bytes, tool.name())), tool);
+        let mut rated: Vec<_> = candidates.into_iter().map(rate).collect();
+        rated.select_nth_unstable_by_key(MAX_CANDIDATES, |(rating, _)| *rating);
+        candidates = rated[..MAX_CANDIDATES].iter().map(|(_, tool)| *tool).collect();
+    }
+    candidates
+        .into_iter()
+        .min_by_key(|tool| (kinship(tool.name()), strsim::levenshtein(asked, tool.name()), tool.name()))
+}
+
+/// How often each ASCII character occurs. Other bytes are counted with those.
+fn count_bytes(name: &str) -> [u8; 128] {
+    let mut counts = [0_u8; 128];
+    for byte in name.bytes() {
+        let count = &mut counts[usize::from(byte & 127)];
+        *count = count.saturating_add(1);
+    }
+    counts
+}
+
+/// How many bytes one of two names has that the other has not, whatever their order.
+fn unshared_bytes(counts: &[u8; 128], name: &str) -> u32 {
+    counts.iter().zip(count_bytes(name)).map(|(one, other)| u32::from(one.abs_diff(other))).sum()
 }

@@ -1,5 +1,7 @@
 //! Fetches all of a server's tools and names them, without touching the registry.
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
 use host_abi::Definition;
 use mcp_wire::headers::Mirror;
@@ -96,7 +98,7 @@ impl Builder<'_> {
         match mirrors {
             Ok(mirrors) => {
                 self.define(name, &raw_name, listed.fields);
-                let output_schema = listed.output_schema.map(|source| Box::new(OutputSchema::new(source)));
+                let output_schema = listed.output_schema.map(|source| Arc::new(OutputSchema::new(source)));
                 let tool = ServerTool { raw_name, output_schema, mirrors, requires_task: listed.requires_task };
                 self.catalog.actions.push(Action::Call(tool));
             }

@@ -12,6 +12,8 @@ use crate::excerpt::excerpt;
 const MAX_DEPTH: usize = 127;
 /// The keywords for which the largest 64-bit float is no fair substitute for a larger number.
 const EXACT_KEYWORDS: [&str; 2] = ["multipleOf", "uniqueItems"];
+const SLOW_RESULT_BYTES: usize = 2 << 20;
+const SLOW_SCHEMA_BYTES: usize = 64 << 10;
 
 pub struct OutputSchema {
     source: String,
@@ -47,6 +49,11 @@ pub enum Outcome {
 impl OutputSchema {
     pub fn new(source: &str) -> Self {
         Self { source: source.into(), compiled: OnceLock::new() }
+    }
+
+    /// Whether a check of this many bytes could hold up other rows. With a large schema it is the compiling that does.
+    pub fn is_slow_for(&self, bytes: usize) -> bool {
+        bytes >= SLOW_RESULT_BYTES || self.source.len() >= SLOW_SCHEMA_BYTES
     }
 
     pub fn check(&self, structured: Option<&str>, runtime: &Runtime) -> Outcome {

@@ -1,5 +1,7 @@
 //! One of a server's own tools.
 
+use std::sync::Arc;
+
 use mcp_wire::headers::{Mirror, encode_value};
 use mcp_wire::json;
 use mcp_wire::protocol::method;
@@ -11,7 +13,7 @@ use crate::session::{Reply, Request, Session};
 pub struct ServerTool {
     /// Its name on the server.
     pub raw_name: String,
-    pub output_schema: Option<Box<OutputSchema>>,
+    pub output_schema: Option<Arc<OutputSchema>>,
     /// The parameters that are also sent as HTTP headers.
     pub mirrors: Vec<Mirror>,
     /// Whether its definition says that it runs only as a task.

@@ -30,7 +30,7 @@ pub use crate::json::object::Object;
 pub use crate::lines::{Line, LineBuffer, append_line};
 pub use crate::log_level::LogLevel;
 pub use crate::message::{Field, Kind, Message, Payload};
-pub use crate::outbox::Outbox;
+pub use crate::outbox::{EncodedLine, Outbox};
 pub use crate::revision::Revision;
 pub use crate::salvage::{MessageStart, id_in_tail, request_id_in_head};
 pub use crate::sse::{Event, EventParser, EventTooLarge};

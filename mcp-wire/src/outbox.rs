@@ -28,14 +28,46 @@ struct State {
     closed: bool,
 }
 
+/// A line that was written beforehand, perhaps on another thread. As bytes it has no line feed.
+pub struct EncodedLine(Vec<u8>);
+
+impl EncodedLine {
+    /// The line with what `encode` appends.
+    pub fn new(encode: impl FnOnce(&mut Vec<u8>)) -> Self {
+        let mut line = Vec::new();
+        append_line(&mut line, encode);
+        Self(line)
+    }
+}
+
+impl AsRef<[u8]> for EncodedLine {
+    fn as_ref(&self) -> &[u8] {
+        &self.0[..self.0.len() - 1]
+    }
+}
+
 impl Outbox {
     /// Queues what `encode` appends as one line.
     pub fn push(&self, encode: impl FnOnce(&mut Vec<u8>)) {
+        self.change_queue(|queued| append_line(queued, encode));
+    }
+
+    /// Queues a large line in its own buffer, because filling another would take long.
+    pub fn push_line(&self, EncodedLine(mut line): EncodedLine) {
+        self.change_queue(|queued| {
+            if !queued.is_empty() {
+                line.splice(..0, queued.iter().copied());
+            }
+            *queued = line;
+        });
+    }
+
+    fn change_queue(&self, change: impl FnOnce(&mut Vec<u8>)) {
         let mut state = self.state.lock();
         if state.closed {
             return;
         }
-        append_line(&mut state.queued, encode);
+        change(&mut state.queued);
         if let Some(writer) = state.writer.take() {
             drop(state);
             writer.wake();

@@ -48,9 +48,9 @@ pub async fn run(app: &App, Options { name, arguments, save_images, common }: Op
     };
     let shown = if common.json {
         let (content, value) = (serde_json::to_string(&content)?, value.as_deref().unwrap_or("null"));
-        terminal::json_for_stdout(format!(r#"{{"isError":{is_error},"content":{content},"value":{value}}}"#))
+        terminal::json_for_stdout(format!(r#"{{"isError":{is_error},"content":{content},"value":{value}}}"#)).into()
     } else {
-        terminal::text_for_stdout(content.into_text().into())
+        terminal::text_for_stdout(content.into_text())
     };
     app.finish_with(shown).await?;
     Ok(if is_error { Exit::Failed } else { Exit::Done })

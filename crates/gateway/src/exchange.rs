@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use crate::backchannel::{Backchannel, OpenRequest, Question};
-use crate::budget::Reservation;
+use crate::budget::{Reservation, SLOW_TO_PROCESS};
 use crate::channel::Channel;
 use crate::client::Client;
 use crate::profile::{Metadata, Profile, invalid_params};
@@ -56,7 +56,17 @@ impl Deref for Reply {
     }
 }
 
+impl AsRef<[u8]> for Reply {
+    fn as_ref(&self) -> &[u8] {
+        self.as_bytes()
+    }
+}
+
 impl Reply {
+    pub fn into_string(self) -> String {
+        if let Self::Written(json) = self { json } else { self.to_string() }
+    }
+
     /// Applies an edit that gives `None` when it has nothing to change.
     pub fn edit(self, edit: impl FnOnce(&str) -> Option<String>) -> Self {
         edit(&self).map_or(self, Self::Written)
@@ -74,6 +84,11 @@ pub fn encode_response(out: &mut Vec<u8>, id: &str, outcome: &Outcome) {
         Ok(reply) => encode::result(out, id, &[reply]),
         Err(error) => encode::error(out, id, error),
     }
+}
+
+/// Whether copying the outcome would hold up other clients.
+pub fn is_slow_to_write(outcome: &Outcome) -> bool {
+    outcome.as_ref().is_ok_and(|reply| reply.len() >= SLOW_TO_PROCESS)
 }
 
 /// The result of a tool that only says this.
@@ -99,6 +114,34 @@ impl<'a> Exchange<'a> {
         let profile = if metadata.is_modern() { Arc::new(metadata.profile()?) } else { client.profile() };
         let (method, reservation) = (request.method(), Mutex::new(reservation));
         Ok(Self { state, client, channel, request, method, metadata, profile, reservation, local_listener: None })
+    }
+
+    /// Does work on this many bytes of JSON: at once, or if they are many on another thread, with a copy of the exchange.
+    pub async fn process<T: Send + 'static>(
+        &self,
+        bytes: usize,
+        work: impl FnOnce(&Exchange<'_>) -> T + Send + 'static,
+    ) -> T {
+        if bytes < SLOW_TO_PROCESS {
+            return work(self);
+        }
+        let (state, client, channel) = (Arc::clone(self.state), Arc::clone(self.client), Arc::clone(self.channel));
+        let (request, profile) = (self.request.text().into(), Arc::clone(&self.profile));
+        let with_copy = move || {
+            let request = Message::parse(request).expect("it has been parsed before");
+            work(&Exchange {
+                state: &state,
+                client: &client,
+                channel: &channel,
+                request: &request,
+                method: request.method(),
+                metadata: Metadata::of(&request),
+                profile,
+                reservation: Mutex::new(None),
+                local_listener: None,
+            })
+        };
+        Box::pin(self.state.budget.on_thread(with_copy)).await
     }
 
     pub fn view(&self) -> &'a View {

@@ -60,7 +60,7 @@ impl Gateway {
         of_name.by_token.insert(digest, Arc::clone(&view));
         let mut tasks = self.tasks.lock();
         while tasks.try_join_next().is_some() {}
-        tasks.spawn(look_after(Arc::clone(&self.state), Arc::clone(&view)));
+        tasks.spawn_on(look_after(Arc::clone(&self.state), Arc::clone(&view)), &self.state.upstream.runtime);
         Ok(view)
     }
 }

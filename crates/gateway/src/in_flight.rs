@@ -1,12 +1,12 @@
 //! The requests that one connected client has in flight: their limit, and their cancellation.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+use futures_util::future::{AbortHandle, AbortRegistration};
 use mcp_wire::{Message, json};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::AbortHandle;
 
 /// The limit on the bytes of all its requests, so that one client cannot use up the gateway's budget.
 const MAX_BYTES: usize = 64 << 20;
@@ -15,13 +15,23 @@ const MIN_BYTES: usize = 16 << 10;
 
 pub struct InFlight {
     room: Arc<Semaphore>,
-    /// By their ids as JSON.
-    tasks: Mutex<HashMap<Box<str>, AbortHandle>>,
+    requests: Mutex<Requests>,
 }
+
+#[derive(Default)]
+struct Requests {
+    /// By their ids as JSON.
+    by_id: HashMap<Box<str>, (Serial, AbortHandle)>,
+    last: Serial,
+}
+
+/// Tells apart the requests for which a careless client has used the same id.
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
+pub struct Serial(u64);
 
 impl InFlight {
     pub fn new() -> Self {
-        Self { room: Arc::new(Semaphore::new(MAX_BYTES)), tasks: Mutex::default() }
+        Self { room: Arc::new(Semaphore::new(MAX_BYTES)), requests: Mutex::default() }
     }
 
     /// Waits until the request fits beside the others.
@@ -30,34 +40,35 @@ impl InFlight {
         Arc::clone(&self.room).acquire_many_owned(bytes).await.expect("the semaphore is never closed")
     }
 
-    /// Notes a request's task, so that the client can cancel it.
-    pub fn begin(&self, id: Box<str>, spawn: impl FnOnce() -> AbortHandle) {
-        // The lock is taken first, so that the task cannot end before it is noted.
-        let mut tasks = self.tasks.lock();
-        tasks.insert(id, spawn());
+    /// Notes a request, so that the client can cancel it. Its work must be made `Abortable` with the registration.
+    pub fn begin(&self, id: &str) -> (Serial, AbortRegistration) {
+        let (handle, registration) = AbortHandle::new_pair();
+        let mut requests = self.requests.lock();
+        let serial = Serial(requests.last.0 + 1);
+        requests.last = serial;
+        requests.by_id.insert(id.into(), (serial, handle));
+        (serial, registration)
     }
 
-    /// To be called by the request's task.
-    pub fn end(&self, id: &str) {
-        let mut tasks = self.tasks.lock();
-        // A careless client may have used the id again in the meantime.
-        if let Some((id, other)) = tasks.remove_entry(id).filter(|(_, task)| task.id() != tokio::task::id()) {
-            tasks.insert(id, other);
+    pub fn end(&self, id: &str, serial: Serial) {
+        let mut requests = self.requests.lock();
+        if let Some((id, later)) = requests.by_id.remove_entry(id).filter(|(_, (noted, _))| *noted != serial) {
+            requests.by_id.insert(id, later);
         }
     }
 
     /// Takes a `notifications/cancelled`.
     pub fn cancel(&self, notification: &Message) {
-        let task = json::get(notification.body(), &["requestId"]).and_then(|id| self.tasks.lock().remove(id));
-        if let Some(task) = task {
-            task.abort();
+        let Some(id) = json::get(notification.body(), &["requestId"]) else { return };
+        if let Some((_, request)) = self.requests.lock().by_id.remove(id) {
+            request.abort();
         }
     }
 
     #[cfg(feature = "http")]
     pub fn cancel_all(&self) {
-        for (_, task) in self.tasks.lock().drain() {
-            task.abort();
+        for (_, (_, request)) in self.requests.lock().by_id.drain() {
+            request.abort();
         }
     }
 }

@@ -26,7 +26,7 @@ impl Gateway {
         let channel: Arc<dyn Channel> = Arc::new(NoChannel);
         let mut exchange = Exchange::new(&self.state, &client, &channel, &request, None)?;
         exchange.local_listener = Some(listener);
-        Ok(router::answer(&exchange).await?.to_string())
+        Ok(router::answer(&exchange).await?.into_string())
     }
 
     fn view_of_all(&self) -> Arc<View> {

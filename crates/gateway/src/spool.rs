@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const MAX_KIB: usize = 4 << 20;
 /// A file is freed only once all of its messages have been read, so it takes no more beyond this size.
 const FILE_BYTES: u64 = 256 << 20;
+const PIECE_BYTES: usize = 1 << 20;
 
 pub struct Spool {
     /// Counts in KiB.
@@ -39,9 +40,16 @@ impl Spool {
         let offset = {
             let mut file = file.lock();
             let offset = file.seek(SeekFrom::End(0))?;
-            file.write_all(message)?;
+            file.set_len(offset + message.len() as u64)?;
             offset
         };
+        // The lock is given up between pieces, so that a thread which writes a large message holds up no reader.
+        for (start, piece) in (offset..).step_by(PIECE_BYTES).zip(message.chunks(PIECE_BYTES)) {
+            let mut file = file.lock();
+            file.seek(SeekFrom::Start(start))?;
+            file.write_all(piece)?;
+            MutexGuard::unlock_fair(file);
+        }
         Ok(Spooled { file, offset, length: message.len(), _room: room })
     }
 

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use cordis_host::{Listener, RowError};
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::{Abortable, BoxFuture};
 use mcp_wire::protocol::method;
 use mcp_wire::{
-    Kind, Line, LineBuffer, Message, Outbox, Payload, Revision, RpcError, encode, id_in_tail, request_id_in_head,
+    EncodedLine, Kind, Line, LineBuffer, Message, Outbox, Payload, Revision, RpcError, encode, id_in_tail,
+    request_id_in_head,
 };
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
@@ -22,7 +23,7 @@ use crate::backchannel::Backchannel;
 use crate::budget::Reservation;
 use crate::channel::Channel;
 use crate::client::{Client, Standing};
-use crate::exchange::{Exchange, Outcome, Reply, encode_response, result_lost};
+use crate::exchange::{Exchange, Outcome, Reply, encode_response, is_slow_to_write, result_lost};
 use crate::gateway::Gateway;
 use crate::in_flight::InFlight;
 use crate::intake::{self, MAX_MESSAGE_BYTES, Rejection};
@@ -140,21 +141,24 @@ impl Connection {
         let id = request.id().unwrap_or_default();
         let outcome = self.answer(request, reservation).await;
         let is_handshake = outcome.is_ok() && request.method() == method::INITIALIZE;
-        if self.outbox.is_full() {
-            Box::pin(self.respond_later(id, outcome)).await;
+        if self.outbox.is_full() || is_slow_to_write(&outcome) {
+            Box::pin(self.respond_within_budget(id, outcome)).await;
         } else {
             self.outbox.push(|out| encode_response(out, id, &outcome));
         }
         if is_handshake {
             let _ = self.has_answered_handshake.set(());
         }
-        self.in_flight.end(id);
     }
 
-    async fn respond_later(&self, id: &str, outcome: Outcome) {
-        let mut response = Vec::new();
-        encode_response(&mut response, id, &outcome);
-        drop(outcome);
+    /// Sends a response that is large, or whose client is behind with reading.
+    async fn respond_within_budget(&self, id: &str, outcome: Outcome) {
+        let (is_slow, own_id) = (is_slow_to_write(&outcome), id.to_owned());
+        let write = move || EncodedLine::new(|out| encode_response(out, &own_id, &outcome));
+        let response = if is_slow { self.state.budget.on_thread(write).await } else { write() };
+        if !self.outbox.is_full() {
+            return self.outbox.push_line(response);
+        }
         let held = self.state.budget.hold(response);
         self.outbox.room().await;
         self.outbox.push(|out| match held.and_then(|mut held| held.take(held.len())) {
@@ -266,7 +270,7 @@ impl Reader {
             (own_room, budget.reserve(bytes, budget.share_for_message(bytes).await).await)
         };
         let (own_room, reservation) = connection.unless_abandoned(room).await?;
-        let Some(id) = message.id().map(Into::into) else {
+        let Some(id) = message.id() else {
             self.requests.spawn(async move {
                 router::take_notification(&connection.state, &connection.client, &message).await;
                 drop((own_room, reservation));
@@ -276,11 +280,12 @@ impl Reader {
         if connection.client.standing == Standing::Only {
             self.introduce(&message);
         }
-        let respond = async move {
-            connection.respond(&message, reservation).await;
+        let (serial, registration) = connection.in_flight.begin(id);
+        self.requests.spawn(async move {
+            let _ = Abortable::new(pin!(connection.respond(&message, reservation)), registration).await;
+            connection.in_flight.end(message.id().unwrap_or_default(), serial);
             drop(own_room);
-        };
-        self.connection.in_flight.begin(id, || self.requests.spawn(respond));
+        });
         Some(())
     }
 

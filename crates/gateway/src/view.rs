@@ -2,11 +2,11 @@
 //!
 //! A view holds only what its guard keeps. So all that a client reads or calls must come from here, not from the host.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use cordis_host::{Entry, Host, RowState, Snapshot};
+use foldhash::{HashMap, HashSet};
 use futures_util::future::join_all;
 use mcp_wire::Revision;
 use mcp_wire::protocol::{NAME_PREFIX, kind};
@@ -55,6 +55,8 @@ impl Default for Start {
     }
 }
 
+pub type WrittenList = OnceCell<Arc<String>>;
+
 /// A view's tools at one instant.
 pub struct ToolList {
     /// All of the host's tools at that instant.
@@ -65,7 +67,7 @@ pub struct ToolList {
     /// The rows that these tools are of.
     rows: HashSet<String>,
     /// The results of `tools/list` so far, by the client's revision and by whether tools for apps are left out.
-    pub written: Mutex<HashMap<(Revision, bool), Arc<String>>>,
+    pub written: Mutex<HashMap<(Revision, bool), Arc<WrittenList>>>,
     /// For `search_tools`, once that has needed it.
     pub search_index: OnceCell<Arc<cordis_search::Index>>,
 }

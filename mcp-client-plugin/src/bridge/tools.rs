@@ -11,6 +11,7 @@ use super::server::Server;
 use super::table::ToolTable;
 use crate::catalog::{self, Action};
 use crate::failure::Failure;
+use crate::fairness;
 use crate::output_schema::Outcome;
 use crate::projection::ToolResult;
 use crate::session::{Reply, Request, Reservation, Session};
@@ -102,22 +103,35 @@ impl Bridge {
         let Reply { message, is_final } = answer?;
         let result = ToolResult { message, is_final };
         if is_final && let Action::Call(tool) = action {
-            self.check_output(tool, &result, session)?;
+            return self.check_output(tool, result, session).await;
         }
         Ok(result)
     }
 
-    fn check_output(&self, tool: &ServerTool, result: &ToolResult, session: &Session) -> Result<(), Failure> {
+    async fn check_output(
+        &self,
+        tool: &ServerTool,
+        result: ToolResult,
+        session: &Session,
+    ) -> Result<ToolResult, Failure> {
         // A background host has checked the result, unless it came as that of a task.
         if self.server.settings.role.shared_server().is_some() && !tool.requires_task {
-            return Ok(());
+            return Ok(result);
         }
-        let Some(schema) = tool.output_schema.as_ref().filter(|_| !result.reports_failure()) else { return Ok(()) };
-        match schema.check(result.message.field(Field::StructuredContent), &self.server.runtime) {
-            Outcome::Valid => Ok(()),
+        let Some(schema) = tool.output_schema.as_ref().filter(|_| !result.reports_failure()) else { return Ok(result) };
+        let structured = result.message.field(Field::StructuredContent);
+        let (outcome, result) = if schema.is_slow_for(structured.map_or(0, str::len)) {
+            let (schema, runtime) = (Arc::clone(schema), self.server.runtime.clone());
+            let check = move || (schema.check(result.message.field(Field::StructuredContent), &runtime), result);
+            Box::pin(fairness::on_thread(check)).await
+        } else {
+            (schema.check(structured, &self.server.runtime), result)
+        };
+        match outcome {
+            Outcome::Valid => Ok(result),
             Outcome::Unchecked(obstacle) => {
                 self.server.warn_of_unchecked_result(&tool.raw_name, &obstacle);
-                Ok(())
+                Ok(result)
             }
             Outcome::Invalid(mismatch) => {
                 // The server may have been redeployed with another schema, and have no way to announce that.

@@ -20,12 +20,14 @@ use self::recipients::{KnownTask, Recipients};
 pub use self::requests::{Answer, Expected, TaskRole};
 use self::requests::{Origin, Purpose, Waiter, Waiters};
 use crate::failure::Failure;
-use crate::fairness::Turn;
+use crate::fairness::{self, Turn};
 use crate::quirks;
 use crate::server_log::ServerLog;
 
 /// With this many of the server's requests unanswered, we stop reading from it.
 const QUESTION_BACKLOG: usize = 256;
+/// From this size on a message is checked on another thread. Below it, that takes 10 ms at most.
+const SLOW_TO_PARSE: usize = 8 << 20;
 
 /// Where a message has come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -205,7 +207,13 @@ impl Inbox {
 
     /// Takes a line, a body or an event.
     pub async fn receive(&self, bytes: Vec<u8>, source: Source) {
-        for parsed in Payload::new(bytes) {
+        let is_slow = bytes.len() >= SLOW_TO_PARSE;
+        let mut payload = Payload::new(bytes);
+        let mut first = None;
+        if is_slow {
+            (first, payload) = Box::pin(fairness::on_thread(move || (payload.next(), payload))).await;
+        }
+        for parsed in first.into_iter().chain(payload) {
             let length =
                 parsed.as_ref().map_or_else(|unreadable| unreadable.text.len(), |message| message.text().len());
             match parsed {

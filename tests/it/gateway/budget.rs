@@ -84,3 +84,27 @@ fn a_session_keeps_little_of_its_handshake() {
     }
     assert!(served.peak_memory_mib() < 150, "{} MiB", served.peak_memory_mib());
 }
+
+#[test]
+fn bodies_that_are_still_arriving_count_too() {
+    const UPLOADS: usize = 900;
+    let scene = scene();
+    let mut served = Served::http(&scene, &["--stateless"]);
+    let mut client = served.connect(Era::Modern);
+    client.names();
+    let before = served.peak_memory_mib();
+    let body = request(1, "ping", json!({"padding": "x".repeat(60 << 10)})).to_string();
+    let (most, last) = body.as_bytes().split_at(body.len() - 1);
+    let length = body.len().to_string();
+    let mut uploads: Vec<_> =
+        (0..UPLOADS).map(|_| served.port().begin("POST /mcp", &[("Content-Length", &length)], most)).collect();
+    assert_eq!(text(&client.call("s__echo", json!({"text": "served"}))), "served");
+    for upload in &mut uploads {
+        upload.write_all(last).unwrap();
+    }
+    for upload in uploads {
+        assert_eq!(Response::read(upload).unwrap().status, 200);
+    }
+    let growth = served.peak_memory_mib() - before;
+    assert!(growth < 75, "{growth} MiB");
+}

@@ -285,6 +285,13 @@ impl Client {
         }
     }
 
+    /// Frees the descriptor of a request that has been answered.
+    pub fn forget_connection(&mut self, id: &Value) {
+        if let Link::Http(_, open) = &mut self.link {
+            open.remove(&id.to_string());
+        }
+    }
+
     /// Closes the connection of this request, or on stdio the only one.
     pub fn hang_up(&mut self, id: &Value) {
         match &mut self.link {

@@ -22,6 +22,7 @@ mod search_model;
 mod sessions;
 mod subscriptions;
 mod tasks;
+mod threads;
 mod tokens;
 
 pub mod client;

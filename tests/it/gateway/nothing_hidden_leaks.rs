@@ -123,8 +123,31 @@ fn script(row: &str) -> Value {
     json!({"tools": tools, "prompts": PROMPTS.map(|name| json!({"name": format!("{row}{name}")}))})
 }
 
-fn call_tool(view: &mut View, wrapper: &str, name: &str) -> Value {
-    view.call(wrapper, json!({"name": name, "arguments": {}}))
+/// Requests that are all sent before any is waited for.
+struct Attempts<'a> {
+    view: &'a mut View,
+    ids: Vec<Value>,
+}
+
+impl Attempts<'_> {
+    fn ask(&mut self, method: &str, params: Value) {
+        self.ids.push(self.view.begin(method, params));
+    }
+
+    fn call(&mut self, tool: &str, arguments: Value) {
+        self.ids.push(self.view.begin_call(tool, arguments));
+    }
+
+    fn call_through(&mut self, wrapper: &str, tool: &str) {
+        self.call(wrapper, json!({"name": tool, "arguments": {}}));
+    }
+
+    fn finish(self) {
+        for id in self.ids {
+            self.view.wait(&id);
+            self.view.forget_connection(&id);
+        }
+    }
 }
 
 /// Asks in every way that could reveal a name, without saying one.
@@ -133,50 +156,54 @@ fn look_around(view: &mut View, case: &Case, items: &[Item]) {
     view.names();
     view.prompts();
     view.uris();
+    let mut attempts = Attempts { view, ids: Vec::new() };
     for item in items {
         let mistyped = &item.shown[..item.shown.len() - 1];
-        view.call(mistyped, json!({}));
-        view.ask("prompts/get", json!({"name": mistyped}));
+        attempts.call(mistyped, json!({}));
+        attempts.ask("prompts/get", json!({"name": mistyped}));
         if case.is_on_demand {
-            view.call("search_tools", json!({"query": item.own, "limit": 50}));
-            call_tool(view, "call_tool", mistyped);
+            attempts.call("search_tools", json!({"query": item.own, "limit": 50}));
+            attempts.call_through("call_tool", mistyped);
         }
     }
+    attempts.finish();
 }
 
 /// Names a hidden item in every way that could reach its server. `cover` is something that the view keeps.
 fn try_to_reach(view: &mut View, case: &Case, hidden: &Item, cover: &str) {
     let Item { row, own, shown, .. } = hidden;
+    let mut attempts = Attempts { view, ids: Vec::new() };
     for name in
         [shown.clone(), own.clone(), format!("mcp__{row}__{own}"), format!("row-{row}__{own}"), shown.to_uppercase()]
     {
-        view.call(&name, json!({}));
-        view.ask("tools/call", json!({"name": name, "task": {}}));
-        view.ask("prompts/get", json!({"name": name}));
-        view.ask("completion/complete", json!({"ref": {"type": "ref/prompt", "name": name}}));
+        attempts.call(&name, json!({}));
+        attempts.ask("tools/call", json!({"name": name, "task": {}}));
+        attempts.ask("prompts/get", json!({"name": name}));
+        attempts.ask("completion/complete", json!({"ref": {"type": "ref/prompt", "name": name}}));
         if case.is_on_demand {
-            call_tool(view, "call_tool", &name);
-            call_tool(view, "call_read_only_tool", &name);
+            attempts.call_through("call_tool", &name);
+            attempts.call_through("call_read_only_tool", &name);
         }
     }
     let uri = format!("note://{row}/one");
     for method in ["tools/call", "prompts/get"] {
-        view.ask(method, json!({"name": cover, "Name": own, "NAME": own}));
-        view.notify(method, json!({"name": own}));
+        attempts.ask(method, json!({"name": cover, "Name": own, "NAME": own}));
+        attempts.view.notify(method, json!({"name": own}));
     }
     for reference in [
         json!({"type": "ref/prompt", "name": cover, "Name": own}),
         json!({"type": "ref/resource", "uri": uri, "name": own, "Type": "ref/prompt"}),
         json!({"type": "ref/tool", "uri": uri, "name": own}),
     ] {
-        view.ask("completion/complete", json!({"ref": reference, "REF": {"type": "ref/prompt", "name": own}}));
+        attempts.ask("completion/complete", json!({"ref": reference, "REF": {"type": "ref/prompt", "name": own}}));
     }
     for method in ["Tools/Call", "toolſ/call", "tools/invoke", "Prompts/Get", "prompts/run", "COMPLETION/COMPLETE"] {
         // A header cannot hold every method.
         if method.is_ascii() || case.transport == Transport::Stdio {
-            view.ask(method, json!({"name": own}));
+            attempts.ask(method, json!({"name": own}));
         }
     }
+    attempts.finish();
 }
 
 /// Only the legacy era has batches.

@@ -30,20 +30,39 @@ const MAX_NOTED: usize = 1000;
 /// How long the first result with a URI waits for the rows' lists.
 const OFFERS_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The result of a call, a prompt or a task, with its links and embedded resources as clients are to see them.
-pub async fn show_uris_in(state: &State, view: &View, row: &str, mut result: Reply) -> Reply {
-    // Whether a URI is another row's as well is known only from their lists.
+/// Whether a URI is another row's as well is known only from their lists.
+pub async fn await_offers(state: &State) {
     if !state.has_fetched_resources.load(Ordering::Relaxed) && state.servers.all().len() > 1 {
         let lists = [kind::RESOURCE, kind::TEMPLATE].map(|kind| state.host.refresh_entries(kind));
         let _ = timeout(OFFERS_TIMEOUT, join_all(lists)).await;
     }
-    if let Some(structured) = json::get(&result, &["structuredContent"]) {
+}
+
+/// The result of a call, a prompt or a task, with its links and embedded resources as clients are to see them.
+pub fn show_uris_in(state: &State, view: &View, row: &str, mut result: Reply) -> Reply {
+    if let Some(structured) = get_if_named(&result, &["structuredContent"]) {
         note_uris_in(state, view, row, structured);
     }
-    for path in APP_URIS {
-        result = result.edit(|json| show_uri_at(state, view, row, json, path));
+    if get_if_named(&result, &["_meta"]).is_some() {
+        for path in APP_URIS {
+            result = result.edit(|json| show_uri_at(state, view, row, json, path));
+        }
     }
     result.edit(|json| show_uris_in_blocks(state, view, row, json))
+}
+
+/// Like `json::get`, but a large result without the first key is only searched, not read.
+fn get_if_named<'a>(result: &'a str, path: &[&str]) -> Option<&'a str> {
+    if json::contains(result, &json::quote(path[0])) { json::get(result, path) } else { None }
+}
+
+/// The text of each member `uri`, at any depth. Inside a string, the quotes around that key would be escaped.
+pub fn uris_in(json: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    const KEY: &str = "\"uri\"";
+    memchr::memmem::find_iter(json.as_bytes(), KEY).filter_map(|start| {
+        let value = json[start + KEY.len()..].trim_start().strip_prefix(':')?;
+        json::unquote(json::Cursor::new(value).raw().ok()?)
+    })
 }
 
 /// Whether a result has a member whose name ends in `uri` or `Uri`. Most have none, and are spared all of the above.
@@ -54,11 +73,8 @@ pub fn may_have_uris(result: &str) -> bool {
 /// Structured content is the tool's own data, so its URIs are only noted and never changed.
 fn note_uris_in(state: &State, view: &View, row: &str, structured: &str) {
     let offers = view.offers(&state.servers);
-    for after_key in structured.split("\"uri\"").skip(1).take(MAX_NOTED) {
-        let value = after_key.trim_start().strip_prefix(':').and_then(|rest| json::Cursor::new(rest).raw().ok());
-        if let Some(uri) = value.and_then(json::unquote) {
-            view.uris.show(row, &uri, &offers);
-        }
+    for uri in uris_in(structured).take(MAX_NOTED) {
+        view.uris.show(row, &uri, &offers);
     }
 }
 
@@ -69,7 +85,7 @@ fn show_uris_in_blocks(state: &State, view: &View, row: &str, result: &str) -> O
     };
     let message = |message: &str| Some(json::set(message, &["content"], &block(json::get(message, &["content"])?)?));
     let edit_list = |path: &[&str], edit: &dyn Fn(&str) -> Option<String>| {
-        Some(json::set(result, path, &json::map_items(json::get(result, path)?, edit)?))
+        Some(json::set(result, path, &json::map_items(get_if_named(result, path)?, edit)?))
     };
     edit_list(&["content"], &block)
         .or_else(|| edit_list(&["messages"], &message))

@@ -7,15 +7,17 @@ mod result;
 
 use std::sync::Arc;
 
-use cordis_host::{Entry, Listener, Request, RequestError};
+use cordis_host::{Entry, Listener, Output, Request, RequestError};
 use futures_util::FutureExt;
 use mcp_wire::{Field, Revision, RpcError, json, protocol, translate};
 use tokio::sync::mpsc;
 
-pub use self::links::{APP_URIS, show_uri_at};
+pub use self::links::{APP_URIS, show_uri_at, uris_in};
+use crate::budget::SLOW_TO_PROCESS;
 use crate::exchange::{Exchange, Outcome, Reply};
 use crate::profile::invalid_params;
 use crate::rounds::{Round, Running};
+use crate::servers::Server;
 use crate::task_ids;
 
 /// Passes the request on to a row, with these params.
@@ -70,12 +72,38 @@ async fn send(exchange: &Exchange<'_>, row: &str, tool: Option<&Entry>, mut requ
         Ok(output) => output,
         Err(error) => return failure::for_client(exchange, row, from, error),
     };
-    let mut reply = result::for_client(exchange, row, from, tool, output);
-    if exchange.view().is_merged() && links::may_have_uris(&reply) {
-        reply = Box::pin(links::show_uris_in(state, exchange.view(), row, reply)).await;
+    let has_uris = exchange.view().is_merged() && links::may_have_uris(output.json());
+    if has_uris {
+        Box::pin(links::await_offers(state)).await;
     }
-    let signature = exchange.signature(server.as_deref());
-    Ok(reply.map(|json| translate::signed_result(&exchange.method, json, from, exchange.profile.revision, signature)))
+    let source = Source { server, from, has_uris };
+    let bytes = output.json().len();
+    if bytes < SLOW_TO_PROCESS {
+        return Ok(source.fit(exchange, row, tool, output));
+    }
+    let (row, tool) = (row.to_owned(), tool.cloned());
+    Ok(Box::pin(exchange.process(bytes, move |exchange| source.fit(exchange, &row, tool.as_ref(), output))).await)
+}
+
+/// What is known of a result before it is read.
+struct Source {
+    server: Option<Arc<Server>>,
+    from: Revision,
+    /// Whether it may have URIs that the view of all servers must note.
+    has_uris: bool,
+}
+
+impl Source {
+    fn fit(&self, exchange: &Exchange<'_>, row: &str, tool: Option<&Entry>, output: Output) -> Reply {
+        let mut reply = result::for_client(exchange, row, self.from, tool, output);
+        if self.has_uris {
+            reply = links::show_uris_in(exchange.state, exchange.view(), row, reply);
+        }
+        let signature = exchange.signature(self.server.as_deref());
+        reply.map(|json| {
+            translate::signed_result(&exchange.method, json, self.from, exchange.profile.revision, signature)
+        })
+    }
 }
 
 /// Whether a modern request has anything that a legacy server handles in another way.

@@ -4,19 +4,21 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use futures_util::future::join_all;
+use futures_util::future::{Abortable, join_all};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::header::{HeaderName, HeaderValue};
+use hyper::{HeaderMap, Method, Request, StatusCode};
 use mcp_wire::protocol::method;
 use mcp_wire::{Kind, Message, Payload, Revision, RpcError, headers};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::Semaphore;
 
 use super::admission::{Admission, bearer_token};
-use super::response::{self, Answer, Refusal, Work, within_budget};
+use super::response::{self, Answer, Refusal, Response, within_budget};
 use super::sessions::{InUse, Sessions};
+use super::work::Work;
 use super::{body, events, mirrors};
-use crate::budget::{LargeShare, Reservation};
+use crate::budget::{MessageShare, Reservation};
 use crate::channel::{Channel, NoChannel};
 use crate::client::{Client, Standing};
 use crate::exchange::Exchange;
@@ -30,6 +32,9 @@ use crate::view::View;
 
 const MAX_BATCH: usize = 100;
 const TOKEN_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+// A name that is given as text would be parsed again at each lookup.
+static VERSION_HEADER: HeaderName = HeaderName::from_static(headers::VERSION);
+static SESSION_HEADER: HeaderName = HeaderName::from_static(headers::SESSION);
 
 pub struct Endpoint {
     pub gateway: Gateway,
@@ -60,24 +65,16 @@ impl Sender {
     }
 }
 
-pub async fn handle(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Response {
-    let mut response = endpoint.route(request).await.into_response();
-    if endpoint.gateway.state.stopping.is_cancelled() {
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-    }
-    response
-}
-
-fn text<'a>(given: &'a HeaderMap, name: &str) -> Option<&'a str> {
+fn text<'a>(given: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
     given.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
 fn claims_modern(given: &HeaderMap) -> bool {
-    text(given, headers::VERSION) == Some(Revision::MODERN.as_str())
+    text(given, &VERSION_HEADER) == Some(Revision::MODERN.as_str())
 }
 
 impl Endpoint {
-    async fn route(self: &Arc<Self>, request: Request) -> Result<Response, Refusal> {
+    pub async fn handle(self: &Arc<Self>, request: Request<Incoming>) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         let view = match self.admit(&head.headers, head.uri.path()) {
             Ok(view) => view,
@@ -86,7 +83,7 @@ impl Endpoint {
                 return Err(refusal);
             }
         };
-        let session_id = text(&head.headers, headers::SESSION).filter(|_| !claims_modern(&head.headers));
+        let session_id = text(&head.headers, &SESSION_HEADER).filter(|_| !claims_modern(&head.headers));
         match (&head.method, self.sessions.as_ref().zip(session_id)) {
             (&Method::POST, _) => {
                 let (bytes, share) = body::read(body, &self.gateway.state.budget, &self.waiting_uploads).await?;
@@ -99,9 +96,9 @@ impl Endpoint {
             (&Method::DELETE, Some((sessions, id))) => {
                 find_session(sessions, &view, &head.headers)?;
                 sessions.close(id);
-                Ok(StatusCode::OK.into_response())
+                Ok(response::empty(StatusCode::OK))
             }
-            _ => Ok((StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response()),
+            _ => Ok(response::method_not_allowed("POST")),
         }
     }
 
@@ -161,7 +158,7 @@ impl Endpoint {
         view: Arc<View>,
         given: HeaderMap,
         payload: Payload,
-        share: LargeShare,
+        share: MessageShare,
     ) -> Result<Response, Refusal> {
         let is_batch = payload.is_batch();
         let mut messages = payload.map(intake::accept);
@@ -192,14 +189,14 @@ impl Endpoint {
         };
         if !is_request {
             Box::pin(self.take_one_way(&sender, message)).await;
-            return Ok(StatusCode::ACCEPTED.into_response());
+            return Ok(response::empty(StatusCode::ACCEPTED));
         }
         let budget = &self.gateway.state.budget;
         let (channel, events) = events::queue(budget);
         let work = self.begin(sender, message, channel, share).await?;
         let mut response = response::respond(work, events, budget).await;
         if let Some(id) = new_session_id {
-            response.headers_mut().insert(headers::SESSION, id);
+            response.headers_mut().insert(&SESSION_HEADER, id);
         }
         Ok(response)
     }
@@ -223,29 +220,29 @@ impl Endpoint {
         sender: Sender,
         request: Message,
         channel: Arc<dyn Channel>,
-        share: LargeShare,
-    ) -> Result<Work, Refusal> {
+        share: MessageShare,
+    ) -> Result<Work<Answer>, Refusal> {
         let reserve = self.gateway.state.budget.reserve(request.body().len(), share);
         let endpoint = Arc::clone(self);
         let session = match sender {
             Sender::Session(session) => session,
             Sender::Transient(client, headers) => {
                 let reservation = within_budget(reserve).await.map_err(|refusal| refusal.of(&request))?;
-                return Ok(Box::pin(async move {
+                return Ok(Work::new(async move {
                     Some(endpoint.answer(&client, &request, headers, &channel, reservation).await)
                 }));
             }
         };
         let own_room = session.in_flight.room_for(&request).await;
         let reservation = within_budget(reserve).await.map_err(|refusal| refusal.of(&request))?;
-        let (id, (done, answer), kept) = (request.id().unwrap_or_default().into(), oneshot::channel(), session.clone());
-        let run = async move {
-            let answer = endpoint.answer(&session.client, &request, None, &channel, reservation).await;
-            session.in_flight.end(&answer.id);
-            drop((done.send(answer), own_room));
-        };
-        kept.in_flight.begin(id, || tokio::spawn(run).abort_handle());
-        Ok(Box::pin(async { answer.await.ok() }))
+        let (serial, registration) = session.in_flight.begin(request.id().unwrap_or_default());
+        Ok(Work::outliving_connection(async move {
+            let answering = pin!(endpoint.answer(&session.client, &request, None, &channel, reservation));
+            let answer = Abortable::new(answering, registration).await;
+            session.in_flight.end(request.id().unwrap_or_default(), serial);
+            drop(own_room);
+            answer.ok()
+        }))
     }
 
     async fn answer(
@@ -275,7 +272,7 @@ impl Endpoint {
         view: &Arc<View>,
         given: &HeaderMap,
         messages: Vec<Message>,
-        share: LargeShare,
+        share: MessageShare,
     ) -> Result<Response, Refusal> {
         if messages.len() > MAX_BATCH || messages.iter().any(|message| Metadata::of(message).is_modern()) {
             let why = format!("a batch has at most {MAX_BATCH} messages, of the handshake era");
@@ -297,15 +294,16 @@ impl Endpoint {
                         Answer { id: id?, outcome: Err(error), is_modern: false }
                     }
                 };
-                Some(answer.hold_as_json(budget))
+                Some(answer.hold_as_json(budget).await)
             });
         }
         let mut parts = Vec::new();
         for answer in join_all(requests).await.into_iter().flatten() {
-            parts.extend([response::fixed(if parts.is_empty() { "[" } else { "," }), answer]);
+            parts.push(response::fixed(if parts.is_empty() { "[" } else { "," }));
+            parts.extend(answer);
         }
         if parts.is_empty() {
-            return Ok(StatusCode::ACCEPTED.into_response());
+            return Ok(response::empty(StatusCode::ACCEPTED));
         }
         parts.push(response::fixed("]"));
         Ok(response::json(StatusCode::OK, parts))
@@ -322,7 +320,7 @@ impl Endpoint {
             session.client.view.until_revoked(replaced.run_until_cancelled(subscriber.deliver_to(&*channel))).await;
             None
         };
-        response::event_stream(response::comment(), Box::pin(deliver), events, &state.budget)
+        response::event_stream(response::comment(), Work::new(deliver), events, &state.budget)
     }
 }
 
@@ -332,14 +330,14 @@ fn unauthorized() -> Refusal {
 
 /// The revision of a legacy request. The specification says which one to assume without the header.
 fn legacy_revision(given: &HeaderMap) -> Result<Revision, Refusal> {
-    let Some(name) = text(given, headers::VERSION) else { return Ok(Revision::V2025_03_26) };
+    let Some(name) = text(given, &VERSION_HEADER) else { return Ok(Revision::V2025_03_26) };
     Revision::parse(name).filter(|revision| !revision.is_modern()).ok_or_else(|| unsupported_version(name).into())
 }
 
 /// A session is valid only for the view in which it was opened, and so only with the token that has opened it.
 fn find_session(sessions: &Sessions, view: &Arc<View>, given: &HeaderMap) -> Result<InUse, Refusal> {
     legacy_revision(given)?;
-    let id = text(given, headers::SESSION)
+    let id = text(given, &SESSION_HEADER)
         .ok_or_else(|| Rejection::invalid("Mcp-Session-Id is missing; send `initialize` first"))?;
     let session = sessions.find(id).filter(|session| Arc::ptr_eq(&session.client.view, view));
     session.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "Session not found; send `initialize` again"))

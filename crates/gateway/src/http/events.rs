@@ -74,7 +74,12 @@ impl Channel for Events {
 }
 
 impl EventReceiver {
-    pub fn try_next(&self) -> Option<Held> {
+    /// Ends the queue and returns what is left in it, in one step. So another thread cannot add an event that is lost.
+    pub fn finish(self) -> VecDeque<Held> {
+        self.0.waiting.lock().take().unwrap_or_default()
+    }
+
+    fn try_next(&self) -> Option<Held> {
         let event = self.0.waiting.lock().as_mut()?.pop_front()?;
         self.0.changed.notify_waiters();
         Some(event)

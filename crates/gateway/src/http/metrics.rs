@@ -1,19 +1,16 @@
 //! `/metrics`
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use hyper::{HeaderMap, StatusCode};
 
 use super::endpoint::Endpoint;
-use super::response::Refusal;
+use super::response::{self, Refusal, Response};
 
 const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub async fn handle(State(endpoint): State<Arc<Endpoint>>, headers: HeaderMap) -> Response {
-    page(&endpoint, &headers).map(|page| ([(header::CONTENT_TYPE, CONTENT_TYPE)], page)).into_response()
+pub fn handle(endpoint: &Endpoint, headers: &HeaderMap) -> Result<Response, Refusal> {
+    Ok(response::with_type(StatusCode::OK, CONTENT_TYPE, response::whole(page(endpoint, headers)?)))
 }
 
 fn page(endpoint: &Endpoint, headers: &HeaderMap) -> Result<String, Refusal> {

@@ -1,6 +1,6 @@
 //! Checks that a modern request's headers say what its body says. A proxy may have acted on the headers alone.
 
-use axum::http::HeaderMap;
+use hyper::HeaderMap;
 use mcp_wire::headers::{self, Mirror, decode_value};
 use mcp_wire::protocol::{self, method};
 use mcp_wire::{Field, Message, RpcError, json};

@@ -9,19 +9,21 @@ mod mirrors;
 mod port;
 mod response;
 mod sessions;
+mod work;
+mod workers;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::routing::{any, get};
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderValue};
+use hyper::{Method, Request, StatusCode};
 use tokio::net::TcpListener;
 
 pub use self::admission::Admission;
 use self::endpoint::Endpoint;
 pub use self::port::bind;
+use self::response::Response;
 use self::sessions::Sessions;
 use crate::gateway::{Gateway, IsShown};
 use crate::tokens::LiveTokens;
@@ -30,20 +32,17 @@ pub use crate::tokens::{StoredToken, TokenError, TokenStore};
 impl Gateway {
     /// Serves until [`stop`](Self::stop) is called, and returns once the requests in flight are answered. A legacy
     /// session is forgotten when it has been idle for `session_idle`.
+    ///
+    /// On a runtime with one thread, it starts further threads while there are many connections.
     pub async fn serve_http(&self, listener: TcpListener, admission: Admission, session_idle: Duration) {
         let sessions = (!self.state.options.is_stateless).then(|| Sessions::new(session_idle));
         let waiting_uploads = tokio::sync::Semaphore::new(body::MAX_WAITING_UPLOADS);
         let named_tokens = admission.named_tokens.clone().map(LiveTokens::new);
         let endpoint = Arc::new(Endpoint { gateway: self.clone(), admission, named_tokens, sessions, waiting_uploads });
-        let routes = Router::new()
-            .route("/mcp", any(endpoint::handle))
-            .route("/mcp/", any(endpoint::handle))
-            .route("/mcp/{*row}", any(endpoint::handle))
-            .route("/metrics", get(metrics::handle))
-            .route("/healthz", get(health))
-            .with_state(Arc::clone(&endpoint));
+        let shared = Arc::clone(&endpoint);
+        let respond = move |request| route(Arc::clone(&shared), request);
         tokio::select! {
-            () = port::serve(listener, routes, self.state.stopping.clone()) => {}
+            () = port::serve(listener, respond, self.state.stopping.clone()) => {}
             () = endpoint.follow_tokens() => {}
         }
     }
@@ -62,11 +61,22 @@ impl Gateway {
     }
 }
 
-/// Needs no token, so it tells nothing about the rows.
-async fn health(State(endpoint): State<Arc<Endpoint>>) -> (StatusCode, &'static str) {
-    if endpoint.gateway.state.stopping.is_cancelled() {
-        (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
-    } else {
-        (StatusCode::OK, "ok\n")
+async fn route(endpoint: Arc<Endpoint>, request: Request<Incoming>) -> Response {
+    let stopping = &endpoint.gateway.state.stopping;
+    let is_read = [Method::GET, Method::HEAD].contains(request.method());
+    let mut response = match request.uri().path() {
+        path if path == "/mcp" || path.starts_with("/mcp/") => {
+            endpoint.handle(request).await.unwrap_or_else(Into::into)
+        }
+        "/healthz" | "/metrics" if !is_read => response::method_not_allowed("GET, HEAD"),
+        "/metrics" => metrics::handle(&endpoint, request.headers()).unwrap_or_else(Into::into),
+        // This needs no token, so it tells nothing about the rows.
+        "/healthz" if stopping.is_cancelled() => response::text(StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
+        "/healthz" => response::text(StatusCode::OK, "ok\n"),
+        _ => response::empty(StatusCode::NOT_FOUND),
+    };
+    if stopping.is_cancelled() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
+    response
 }

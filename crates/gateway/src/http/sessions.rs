@@ -1,9 +1,9 @@
 //! The sessions of handshake-era clients.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -53,7 +53,6 @@ impl Session {
 }
 
 /// Keeps a session from expiring. Its idle time starts when this is dropped.
-#[derive(Clone)]
 pub struct InUse(Arc<Session>);
 
 impl std::ops::Deref for InUse {
@@ -118,7 +117,7 @@ impl Sessions {
 /// Ends the longest idle session of the token that has the most, so that one token cannot push out another's.
 fn make_room(open: &mut HashMap<String, Arc<Session>>) {
     let token_of = |session: &Session| session.client.view.guard.token().map(Arc::as_ptr);
-    let mut counts = HashMap::<_, usize>::new();
+    let mut counts = HashMap::<_, usize>::default();
     for session in open.values() {
         *counts.entry(token_of(session)).or_default() += 1;
     }

@@ -9,6 +9,14 @@ use crate::forward::{APP_URIS, show_uri_at};
 use crate::state::State;
 use crate::view::View;
 
+/// How much longer it takes to repair a definition than to pass on a result of its size.
+pub const REPAIR_FACTOR: usize = 8;
+
+/// The size of a result that takes as long to process as these definitions take to write.
+pub fn work_for<'a>(entries: impl Iterator<Item = &'a Entry>) -> usize {
+    entries.map(|entry| REPAIR_FACTOR * (entry.name().len() + entry.fields().len())).sum()
+}
+
 /// The definition, with a warning for each part that it loses. `None` if nothing usable is left.
 pub fn repaired(kind: Kind, row: &str, definition: &str) -> Option<String> {
     let repaired = repair::definition(kind, definition);

@@ -9,9 +9,9 @@ use mcp_wire::repair::Kind;
 use mcp_wire::{Object, json};
 use tokio::time::timeout;
 
-use super::definitions::repaired;
+use super::definitions::{REPAIR_FACTOR, repaired, work_for};
 use crate::exchange::{Exchange, Outcome, Reply};
-use crate::view::MERGED_LIST_TIMEOUT;
+use crate::view::{MERGED_LIST_TIMEOUT, View};
 use crate::{forward, uris};
 
 #[derive(Clone, Copy)]
@@ -68,19 +68,27 @@ async fn page_of_row(exchange: &Exchange<'_>, row: &str, list: List) -> Outcome 
         return Ok(exchange.own_result(Object::new().with(list.key, "[]").to_json()));
     }
     let page = forward::to_row(exchange, row, exchange.params()).await?;
-    let mut given = json::items(json::get(&page, &[list.key]).unwrap_or("[]"));
+    let row = row.to_owned();
+    Ok(exchange
+        .process(REPAIR_FACTOR * page.len(), move |exchange| write_page(exchange.view(), &row, list, &page))
+        .await)
+}
+
+fn write_page(view: &View, row: &str, list: List, page: &str) -> Reply {
+    let narrows_prompts = view.guard.narrows() && list.entries == kind::PROMPT;
+    let mut given = json::items(json::get(page, &[list.key]).unwrap_or("[]"));
     if narrows_prompts {
         let name = |prompt| json::get(prompt, &["name"]).and_then(json::unquote);
         given.retain(|prompt| name(prompt).is_some_and(|name| view.guard.keeps_prompt(row, &name)));
     }
     let sound = json::list(given.into_iter().filter_map(|definition| repaired(list.definitions, row, definition)));
-    let mut page = Object::parse(&page).with(list.key, sound);
+    let mut page = Object::parse(page).with(list.key, sound);
     // Strict clients take no null for a cursor.
     page.retain(|key, value| (key, value) != ("nextCursor", "null"));
     if narrows_prompts && page.get("cacheScope").is_some() {
         page.set_text("cacheScope", "private");
     }
-    Ok(Reply::Written(page.to_json()))
+    Reply::Written(page.to_json())
 }
 
 async fn merged(exchange: &Exchange<'_>, list: List) -> Outcome {
@@ -93,6 +101,11 @@ async fn merged(exchange: &Exchange<'_>, list: List) -> Outcome {
         fetch_resources(exchange).await;
         exchange.state.host.entries(list.entries)
     };
+    Ok(exchange.process(work_for(entries.iter()), move |exchange| write_merged(exchange, list, &entries)).await)
+}
+
+fn write_merged(exchange: &Exchange<'_>, list: List, entries: &[Entry]) -> Reply {
+    let is_of_prompts = list.entries == kind::PROMPT;
     let view = exchange.view();
     let offers = view.offers(&exchange.state.servers);
     let is_of_templates = list.entries == kind::TEMPLATE;
@@ -117,7 +130,7 @@ async fn merged(exchange: &Exchange<'_>, list: List) -> Outcome {
     let of_kept_rows = of_rows.filter(|of_row| view.keeps_row(&exchange.state.host, of_row[0].row())).flatten();
     let kept = of_kept_rows.filter(|entry| !is_of_prompts || view.guard.keeps_prompt(entry.row(), entry.name()));
     let written = json::list(kept.copied().filter_map(write));
-    Ok(exchange.own_result(Object::new().with(list.key, written).to_json()))
+    exchange.own_result(Object::new().with(list.key, written).to_json())
 }
 
 pub async fn fetch_resources(exchange: &Exchange<'_>) {

@@ -7,7 +7,7 @@ use mcp_wire::{Object, RpcError, json};
 use super::{definitions, lists, tools};
 use crate::client::Standing;
 use crate::exchange::{Exchange, Outcome};
-use crate::forward::{self, show_uri_at};
+use crate::forward::{self, show_uri_at, uris_in};
 use crate::profile::invalid_params;
 use crate::subscriber::{MAX_SUBSCRIPTIONS, MAX_URI_BYTES};
 use crate::upstream::RowUri;
@@ -50,14 +50,22 @@ async fn forward_to_owner(exchange: &Exchange<'_>, (row, own): &RowUri) -> Outco
 pub async fn read(exchange: &Exchange<'_>) -> Outcome {
     let asked = exchange.text_param(&["uri"])?;
     let key = locate(exchange, &asked).await?;
-    let (row, own) = &key;
-    let show = |content: &str| match json::unquote(json::get(content, &["uri"])?)? {
-        uri if uri != *own => show_uri_at(exchange.state, exchange.view(), row, content, &["uri"]),
-        _ => (asked != *own).then(|| json::set(content, &["uri"], &json::quote(&asked))),
-    };
     let result = forward_to_owner(exchange, &key).await?;
-    Ok(result
-        .edit(|json| Some(json::set(json, &["contents"], &json::map_items(json::get(json, &["contents"])?, show)?))))
+    let (row, own) = key;
+    if asked == own && uris_in(&result).all(|uri| uri == own) {
+        return Ok(result);
+    }
+    let asked = asked.into_owned();
+    let bytes = result.len();
+    let show_contents = move |exchange: &Exchange<'_>| {
+        let show = |content: &str| match json::unquote(json::get(content, &["uri"])?)? {
+            uri if uri != own => show_uri_at(exchange.state, exchange.view(), &row, content, &["uri"]),
+            _ => (asked != own).then(|| json::set(content, &["uri"], &json::quote(&asked))),
+        };
+        result
+            .edit(|json| Some(json::set(json, &["contents"], &json::map_items(json::get(json, &["contents"])?, show)?)))
+    };
+    Ok(exchange.process(bytes, show_contents).await)
 }
 
 pub async fn subscribe(exchange: &Exchange<'_>) -> Outcome {

@@ -7,7 +7,6 @@ use cordis_host::{Arguments, Entry, Request, RequestError, RowState};
 use mcp_wire::protocol::{NAME_PREFIX, extension};
 use mcp_wire::repair::SchemaIds;
 use mcp_wire::{Field, Object, RpcError, json};
-use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::definitions;
@@ -44,15 +43,20 @@ pub async fn list(exchange: &Exchange<'_>) -> Outcome {
     }
     // Shared servers are told that we show apps, so they list tools that they would not list for this client.
     let hides_app_tools = exchange.client.standing != Standing::Only && exchange.profile.lacks_apps();
-    let write = || {
-        let shown = list.tools.iter().filter(|(_, tool)| !hides_app_tools || definitions::is_visible_to("model", tool));
-        let mut schema_ids = SchemaIds::default();
-        let definitions = shown.filter_map(|(name, tool)| definitions::tool(state, view, name, tool));
-        let written = json::list(definitions.map(|definition| schema_ids.admit(&definition).into_owned()));
-        Arc::new(exchange.own_result(Object::new().with("tools", written).to_json()).to_string())
+    let written = Arc::clone(list.written.lock().entry((exchange.profile.revision, hides_app_tools)).or_default());
+    let write = async || {
+        let bytes = definitions::work_for(list.tools.iter().map(|(_, tool)| tool));
+        exchange.process(bytes, move |exchange| Arc::new(write_list(exchange, &list, hides_app_tools))).await
     };
-    let mut written = list.written.lock();
-    Ok(Reply::Shared(Arc::clone(written.entry((exchange.profile.revision, hides_app_tools)).or_insert_with(write))))
+    Ok(Reply::Shared(Arc::clone(written.get_or_init(write).await)))
+}
+
+fn write_list(exchange: &Exchange<'_>, list: &ToolList, hides_app_tools: bool) -> String {
+    let shown = list.tools.iter().filter(|(_, tool)| !hides_app_tools || definitions::is_visible_to("model", tool));
+    let mut schema_ids = SchemaIds::default();
+    let definitions = shown.filter_map(|(name, tool)| definitions::tool(exchange.state, exchange.view(), name, tool));
+    let written = json::list(definitions.map(|definition| schema_ids.admit(&definition).into_owned()));
+    exchange.own_result(Object::new().with("tools", written).to_json()).into_string()
 }
 
 pub async fn call(exchange: &Exchange<'_>) -> Outcome {
@@ -199,7 +203,7 @@ async fn explain_absence(exchange: &Exchange<'_>, name: &str, owners: &[String])
         let nearest = cordis_host::nearest_tool(&in_registry, candidates)?;
         list.tools.iter().find(|(_, tool)| tool.is_same_as(nearest)).map(|(name, _)| name.clone())
     };
-    let suggestion = if is_long { spawn_blocking(suggest).await.unwrap_or_default() } else { suggest() };
+    let suggestion = if is_long { exchange.state.budget.on_thread(suggest).await } else { suggest() };
     let name = cordis_secrets::text::safe_line(&format!("{name:.128}"));
     RequestError::UnknownTool { name, suggestion, disabled }.to_string()
 }
