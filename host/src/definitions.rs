@@ -44,7 +44,7 @@ pub(crate) async fn list_prompts(dispatcher: &Dispatcher, row: &str) -> Result<V
     let mut definitions = Vec::new();
     let mut params = prompts::FIRST_PAGE.to_owned();
     for _ in 0..MAX_PAGES {
-        let page = dispatcher.dispatch(Request::to_row(row, prompts::LIST, params)).await?;
+        let page = dispatcher.dispatch(Box::new(Request::to_row(row, prompts::LIST, params))).await?;
         let (listed, next) = prompts::read_page(page.json());
         definitions.extend(listed.into_iter().map(String::from));
         let Some(next) = next else { return Ok(definitions) };

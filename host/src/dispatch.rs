@@ -24,10 +24,10 @@ pub(crate) struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub(crate) async fn dispatch(&self, mut request: Request) -> Result<Output, RequestError> {
+    pub(crate) async fn dispatch(&self, mut request: Box<Request>) -> Result<Output, RequestError> {
         let name = match &request.target {
             Target::Tool(name) => name,
-            Target::Row(_) => return Box::pin(self.ask_row(request)).await,
+            Target::Row(_) => return Box::pin(self.ask_row(*request)).await,
         };
         let found = self.rows.services.registry.find(name);
         let (generation, index) = found.ok_or_else(|| absence::of_tool(&self.rows, name))?;
@@ -47,7 +47,9 @@ impl Dispatcher {
         let answer = generation.runner.call_with_meta(position, arguments.into(), meta.into(), caller.into());
         match self.await_answer(instance, answer).await {
             Err(Failure::Outdated { arguments, meta }) => {
-                self.call_newer_generation(generation, Request { params: arguments, meta: Some(meta), ..request }).await
+                request.params = arguments;
+                request.meta = Some(meta);
+                self.call_newer_generation(generation, request).await
             }
             outcome => Ok(outcome?),
         }
@@ -60,7 +62,7 @@ impl Dispatcher {
         instance: &'a Instance,
         generation: Arc<Generation<Instance>>,
         index: usize,
-        request: Request,
+        request: Box<Request>,
     ) -> Response<'a> {
         Box::pin(async move {
             if let Some(service) = instance.offered_service() {
@@ -75,7 +77,7 @@ impl Dispatcher {
     }
 
     /// Makes a call again that its plugin has handed back, because the row's tools were replaced while it waited.
-    fn call_newer_generation(&self, old: Arc<Generation<Instance>>, request: Request) -> Response<'_> {
+    fn call_newer_generation(&self, old: Arc<Generation<Instance>>, request: Box<Request>) -> Response<'_> {
         Box::pin(async move {
             let name = request.tool().unwrap_or_default();
             let is_replaced = old.instance.upgrade().is_none_or(|instance| instance.calls.is_closed());
@@ -98,7 +100,7 @@ impl Dispatcher {
     }
 
     /// Holds a call that arrives while its row is being replaced. The wait counts towards the call's time limit.
-    fn call_successor(&self, outgoing: Arc<Generation<Instance>>, request: Request) -> Response<'_> {
+    fn call_successor(&self, outgoing: Arc<Generation<Instance>>, request: Box<Request>) -> Response<'_> {
         Box::pin(async move {
             let failed = |cause: &str| RequestError::failed(&format!("row {} {cause}", outgoing.row_id));
             let is_running = !self.rows.services.shutdown.is_cancelled();

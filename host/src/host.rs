@@ -7,6 +7,7 @@ use std::time::Duration;
 use cordis_config::ConfigError;
 use cordis_pins::Pins;
 use cordis_secrets::text::safe_line;
+use futures_util::TryFutureExt;
 use futures_util::future::{join_all, try_join_all};
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
@@ -302,13 +303,13 @@ impl Host {
     }
 
     /// Like [`call`](Self::call), with somebody to take progress and questions.
-    pub async fn call_with(
+    pub fn call_with(
         &self,
         name: &str,
         arguments: Arguments,
         listener: Listener,
-    ) -> Result<Output, RequestError> {
-        self.request(Request::call(name, arguments).with_listener(listener)).await.map_err(RequestError::for_call)
+    ) -> impl Future<Output = Result<Output, RequestError>> + Send {
+        self.request(Request::call(name, arguments).with_listener(listener)).map_err(RequestError::for_call)
     }
 
     /// Whether a file that the last load read has changed since.

@@ -39,9 +39,16 @@ impl Next<'_> {
     }
 
     /// Passes the request on. Dropping the future cancels it.
-    pub async fn run(self, request: Request) -> Result<Output, RequestError> {
+    pub fn run(self, request: Request) -> impl Future<Output = Result<Output, RequestError>> + Send {
+        // Each future on the way would otherwise hold two copies of the request, and be moved with them.
+        self.run_boxed(Box::new(request))
+    }
+
+    async fn run_boxed(self, request: Box<Request>) -> Result<Output, RequestError> {
         match self.layers.iter().position(|layer| layer.applies_to(&request)) {
-            Some(index) => self.layers[index].handle(request, Next { layers: &self.layers[index + 1..], ..self }).await,
+            Some(index) => {
+                self.layers[index].handle(*request, Next { layers: &self.layers[index + 1..], ..self }).await
+            }
             None => self.dispatcher.dispatch(request).await,
         }
     }
