@@ -75,6 +75,11 @@ impl Builder<'_> {
 
     fn add_page(&mut self, tools: &str) -> Result<(), Failure> {
         let page = read_page(tools).map_err(|_| TOOLS.refuse("`tools` is not a list of objects"))?;
+        let count = page.len().min(MAX_ITEMS);
+        self.names.reserve(count);
+        self.catalog.definitions.reserve(count);
+        self.catalog.own_names.reserve(count);
+        self.catalog.actions.reserve(count);
         page.into_iter().try_for_each(|listed| self.add_tool(listed))
     }
 

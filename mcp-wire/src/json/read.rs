@@ -96,7 +96,7 @@ impl<'a> Cursor<'a> {
         self.object(
             |_| (),
             |(), cursor| {
-                let is_punctuation = |character: char| "{,:".contains(character) || character.is_ascii_whitespace();
+                let is_punctuation = |character| matches!(character, '{' | ',' | ':' | ' ' | '\t' | '\n' | '\r');
                 let key = cursor.text[previous_end..cursor.position()].trim_matches(is_punctuation);
                 member(key, cursor.raw()?);
                 previous_end = cursor.position();
