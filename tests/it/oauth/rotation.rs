@@ -115,10 +115,12 @@ fn a_failed_write_is_retried_and_another_host_waits_for_it() {
 
     let waiting = other.begin("hi");
     until("the other host is refused", || provider.server.seen("tools/call").get(2).map(drop));
-    // The first host is paused so that it cannot write between these two steps.
+    // Between these two steps the first host must not write, and the other would take the missing file for a logout.
     kill(host.pid(), Signal::SIGSTOP).unwrap();
+    kill(other.pid(), Signal::SIGSTOP).unwrap();
     std::fs::remove_dir(&file).unwrap();
     std::fs::rename(&saved, &file).unwrap();
+    kill(other.pid(), Signal::SIGCONT).unwrap();
     sleep(Duration::from_millis(300));
     kill(host.pid(), Signal::SIGCONT).unwrap();
     assert_eq!(other.outcome(waiting).as_deref(), Ok("hi"));
