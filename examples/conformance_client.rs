@@ -114,9 +114,9 @@ fn sample_arguments(host: &Host, tool: &Tool) -> Value {
 
 /// Stands in for the browser: the suite's login pages redirect at once.
 async fn browse(question: Value) -> Option<Value> {
-    let address = question["authorizationUrl"].as_str()?.parse().ok()?;
-    let client = cordis_mcp::http_client(&address).ok()?;
-    let page = client.get(address).send().await.ok()?;
-    client.get(page.headers().get("location")?.to_str().ok()?).send().await.ok()?;
+    let client = cordis_http::Client::new(cordis_os::Environment::of_process());
+    let get = |url: &str| client.send(cordis_http::Method::GET, url, Default::default(), Default::default());
+    let page = get(question["authorizationUrl"].as_str()?).await.ok()?;
+    get(page.headers().get("location")?.to_str().ok()?).await.ok()?;
     None
 }

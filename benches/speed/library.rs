@@ -94,7 +94,8 @@ pub async fn run() -> anyhow::Result<()> {
     setup.configure([
         json!({"name": "mcp-client", "config": {"serverName": "s0", "transport": "streamable-http", "url": url}}),
     ])?;
-    let client = cordis_mcp::http_client(&url.parse()?)?;
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build()?;
     let config = StreamableHttpClientTransportConfig::with_uri(url).max_concurrent_requests(64);
     let (host, peer) =
         (setup.host().await?, ().serve(StreamableHttpClientTransport::with_client(client, config)).await?);

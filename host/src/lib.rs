@@ -58,10 +58,10 @@ pub use crate::focus::Focus;
 pub use crate::host::Host;
 pub use crate::layer::{Layer, Next, Response};
 pub use crate::lend::ROW_LOG_TARGET;
-pub use crate::lend::http::{HttpClientError, describe_http_error, http_client, http_client_in, is_loopback};
 pub use crate::listener::{Audience, Listener, Observer, Peer};
 #[doc(hidden)]
 pub use crate::loader::read_lock;
 pub use crate::output::{Output, Projection, Route};
 pub use crate::request::{Context, Precondition, Request, Target};
 pub use crate::status::{RowState, RowStatus};
+pub use cordis_secrets::origin::is_loopback;

@@ -3,10 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use cordis_host::describe_http_error;
+use cordis_http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use cordis_http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use cordis_secrets::credentials::basic_credentials;
 use mcp_wire::EventParser;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, RETRY_AFTER, USER_AGENT};
-use reqwest::{Response, StatusCode};
 use serde_json::Value;
 
 use crate::endpoint::{Endpoint, KEY_HELP};
@@ -92,20 +92,22 @@ impl Client {
     }
 
     async fn send(&self, body: Bytes) -> Result<Response, ModelError> {
-        let mut request = self.endpoint.http.post(self.endpoint.url.clone()).body(body);
-        request = request.header(CONTENT_TYPE, "application/json");
-        request = request.header(USER_AGENT, concat!("cordis-mcp/", env!("CARGO_PKG_VERSION")));
-        if let Some(key) = &self.endpoint.key {
-            // Unlike `header`, this replaces the value that a password in the URL has set.
-            request = request.headers(HeaderMap::from_iter([(AUTHORIZATION, key.authorization.clone())]));
+        let Endpoint { http, url, key, .. } = &self.endpoint;
+        let mut headers = HeaderMap::from_iter([
+            (CONTENT_TYPE, HeaderValue::from_static("application/json")),
+            (USER_AGENT, HeaderValue::from_static(concat!("cordis-mcp/", env!("CARGO_PKG_VERSION")))),
+        ]);
+        let from_url = || format!("Basic {}", basic_credentials(url)?).parse().ok();
+        if let Some(authorization) = key.as_ref().map(|key| key.authorization.clone()).or_else(from_url) {
+            headers.insert(AUTHORIZATION, authorization);
         }
-        match within_read_timeout(request.send()).await? {
+        match within_read_timeout(http.send(Method::POST, url.as_str(), headers, body)).await? {
             Ok(response) if response.status().is_success() => Ok(response),
             Ok(response) => Err(self.read_refusal(response).await),
             Err(error) if error.is_connect() => {
-                Err(ModelError::Unreachable { address: self.endpoint.address(), cause: describe_http_error(error) })
+                Err(ModelError::Unreachable { address: self.endpoint.address(), cause: error.to_string() })
             }
-            Err(error) => Err(ModelError::Disconnected(describe_http_error(error))),
+            Err(error) => Err(ModelError::Disconnected(error.to_string())),
         }
     }
 
@@ -157,8 +159,8 @@ async fn within_read_timeout<T>(read: impl Future<Output = T>) -> Result<T, Mode
 }
 
 async fn next_chunk(response: &mut Response) -> Result<Option<Bytes>, ModelError> {
-    let chunk = within_read_timeout(response.chunk()).await?;
-    chunk.map_err(|error| ModelError::Disconnected(describe_http_error(error)))
+    let chunk = within_read_timeout(response.body_mut().chunk()).await?;
+    chunk.map_err(|error| ModelError::Disconnected(error.to_string()))
 }
 
 async fn whole_body(response: &mut Response) -> Result<Vec<u8>, ModelError> {

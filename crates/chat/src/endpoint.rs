@@ -1,10 +1,9 @@
 //! Where requests go, and which key may go with them.
 
-use cordis_host::{HttpClientError, http_client_in};
+use cordis_http::{Client, HeaderValue};
 use cordis_os::Environment;
 use cordis_secrets::origin::is_loopback;
 use cordis_secrets::text::conceal;
-use reqwest::header::HeaderValue;
 use url::Url;
 
 const OWN_KEY: &str = "CORDIS_MCP_API_KEY";
@@ -33,7 +32,7 @@ pub enum EndpointError {
     #[error("{variable} holds a character that cannot be sent in a header")]
     InvalidKey { variable: &'static str },
     #[error(transparent)]
-    Http(#[from] HttpClientError),
+    Http(#[from] cordis_http::Error),
 }
 
 /// A model at an OpenAI-compatible endpoint.
@@ -42,7 +41,7 @@ pub struct Endpoint {
     pub(crate) url: Url,
     pub(crate) model: String,
     pub(crate) key: Option<Key>,
-    pub(crate) http: reqwest::Client,
+    pub(crate) http: Client,
 }
 
 pub struct Key {
@@ -82,7 +81,8 @@ impl Endpoint {
         {
             tracing::warn!("{} goes to the endpoint unencrypted, as its URL is not https", key.variable);
         }
-        let http = http_client_in(&url, environment)?;
+        let http = Client::new(environment.clone());
+        http.check(&url)?;
         Ok(Self { url, model, key, http })
     }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use reqwest::StatusCode;
+use cordis_http::StatusCode;
 use serde_json::Value;
 
 use crate::excerpt::excerpt;

@@ -1,11 +1,10 @@
 //! What the host lends to plugins, so that their work runs on the host's threads.
 
-pub(crate) mod http;
+mod http;
 mod pipe;
 mod runtime;
 mod schema;
 mod timer;
-mod tls;
 
 use abi_stable::sabi_trait::TD_Opaque;
 use abi_stable::std_types::{RStr, RString};

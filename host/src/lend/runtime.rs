@@ -25,7 +25,7 @@ pub(crate) struct Lender {
     /// The tasks that outlive their rows.
     pub(crate) protected: TaskTracker,
     started: Instant,
-    http: http::Client,
+    http: cordis_http::Client,
 }
 
 impl Lender {
@@ -34,7 +34,7 @@ impl Lender {
         drop(tokio::time::sleep_until(Instant::now()));
         Self {
             handle: Handle::current(),
-            http: http::Client::new(environment.clone()),
+            http: cordis_http::Client::new(environment.clone()),
             environment,
             options,
             protected: TaskTracker::new(),
@@ -127,7 +127,7 @@ impl raw::RuntimeApi for Lent {
         headers: RSlice<'_, raw::Labelled<'_>>,
         body: RSlice<'_, u8>,
     ) -> raw::Promise<raw::ResponseRef> {
-        self.lender.http.send(&self.lender.handle, &method, &url, &headers, &body)
+        http::send(&self.lender.http, &method, &url, &headers, &body)
     }
 
     fn folder(&self) -> RSlice<'_, u8> {

@@ -11,7 +11,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 const LARGE: usize = 1 << 20;
 const READERS: usize = 4;
 /// If no reader has gained [`HEADWAY`] bytes in this time, one more may start. Those who wait can be the cause: a
-/// server may write its responses in turn, and the streams of an HTTP/2 connection share one window.
+/// server may write its responses in turn.
 const STALL_TIMEOUT: Duration = Duration::from_millis(500);
 const HEADWAY: usize = 64 << 10;
 
@@ -79,6 +79,8 @@ impl Reader<'_> {
         if let Some(turn) = self.turn.as_mut().filter(|turn| held >= turn.held + HEADWAY) {
             turn.held = held;
             self.bodies.note_headway();
+            // A fast server could otherwise keep the other rows waiting until its whole message has been read.
+            self.bodies.runtime.sleep(Duration::ZERO).await;
         }
     }
 

@@ -4,6 +4,7 @@ mod eras;
 mod errors;
 mod forms;
 mod host_load;
+mod http_client;
 pub mod mcp;
 mod network;
 mod relaying;

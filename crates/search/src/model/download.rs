@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use cordis_host::{describe_http_error, http_client_in};
+use cordis_http::header::{CONTENT_LENGTH, ETAG, LOCATION, USER_AGENT};
+use cordis_http::{Bytes, Client, HeaderMap, HeaderValue, Method, Response};
 use cordis_os::Environment;
-use reqwest::header::{ETAG, LOCATION, USER_AGENT};
-use reqwest::{Response, Url};
+use url::Url;
 
 use super::error::ModelError;
 use super::files::{Content, MAX_FILE_BYTES};
@@ -37,12 +37,12 @@ pub async fn download(
     report: &impl Fn(Progress),
 ) -> Result<Downloaded, ModelError> {
     let (mut commit, mut announced_sha256) = (None, None);
+    let client = Client::new(environment.clone());
     for redirects in 0..=MAX_REDIRECTS {
         let host = host_of(&url);
-        // Each address gets its own client, because whether a proxy applies depends on the address.
-        let request = http_client_in(&url, environment)?.get(url.clone());
-        let request = request.header(USER_AGENT, concat!("cordis-mcp/", env!("CARGO_PKG_VERSION")));
-        let response = within_timeout(&host, request.send()).await?;
+        let agent = HeaderValue::from_static(concat!("cordis-mcp/", env!("CARGO_PKG_VERSION")));
+        let request = client.send(Method::GET, url.as_str(), HeaderMap::from_iter([(USER_AGENT, agent)]), Bytes::new());
+        let response = within_timeout(&host, request).await?;
         let status = response.status();
         commit = commit.or_else(|| hex_header(&response, "x-repo-commit", 40));
         announced_sha256 = announced_sha256.or_else(|| hex_header(&response, "x-linked-etag", 64));
@@ -77,7 +77,7 @@ fn hex_header(response: &Response, name: &str, digits: usize) -> Option<String> 
 }
 
 async fn read_body(mut response: Response, host: &str, report: &impl Fn(Progress)) -> Result<Vec<u8>, ModelError> {
-    let total = response.content_length();
+    let total = response.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
     let mut body = Vec::new();
     loop {
         let bytes = body.len() as u64;
@@ -85,17 +85,20 @@ async fn read_body(mut response: Response, host: &str, report: &impl Fn(Progress
             return Err(ModelError::TooLarge(MAX_FILE_BYTES));
         }
         report(Progress { bytes, total });
-        match within_timeout(host, response.chunk()).await? {
+        match within_timeout(host, response.body_mut().chunk()).await? {
             Some(chunk) => body.extend_from_slice(&chunk),
             None => return Ok(body),
         }
     }
 }
 
-async fn within_timeout<T>(host: &str, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, ModelError> {
+async fn within_timeout<T>(
+    host: &str,
+    step: impl Future<Output = Result<T, cordis_http::Error>>,
+) -> Result<T, ModelError> {
     let cause = match tokio::time::timeout(READ_TIMEOUT, step).await {
         Ok(Ok(value)) => return Ok(value),
-        Ok(Err(error)) => describe_http_error(error),
+        Ok(Err(error)) => error.to_string(),
         Err(_) => format!("nothing has come for {} s", READ_TIMEOUT.as_secs()),
     };
     Err(ModelError::Network { host: host.into(), cause })

@@ -3,8 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use cordis_host::HttpClientError;
-use reqwest::StatusCode;
+use cordis_http::StatusCode;
 
 use super::wordpiece::TokenizerError;
 use crate::meaning::EncodeError;
@@ -28,8 +27,6 @@ pub enum ModelError {
     Offline,
     #[error("HF_ENDPOINT is not an http or https URL")]
     InvalidEndpoint,
-    #[error(transparent)]
-    Client(#[from] HttpClientError),
     #[error("the download from {host} has failed: {cause}")]
     Network { host: String, cause: String },
     #[error("{host} answers {status}")]

@@ -7,10 +7,11 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use cordis_http::StatusCode;
 use cordis_os::Environment;
-use reqwest::{StatusCode, Url};
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
+use url::Url;
 
 use super::download::{Downloaded, Progress, download};
 use super::error::ModelError;

@@ -12,7 +12,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use rustls_native_certs::load_certs_from_paths;
 
-pub(super) fn client_config(environment: &Environment) -> ClientConfig {
+pub(crate) fn client_config(environment: &Environment) -> ClientConfig {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let trust =
         TrustStore { provider: Arc::clone(&provider), environment: environment.clone(), loaded: Mutex::default() };
