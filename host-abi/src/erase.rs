@@ -48,6 +48,10 @@ impl<T: Tools> raw::ToolsApi for Erased<T> {
         let call = Call { index, arguments, meta, caller: Caller::new(caller) };
         guard::promise(async move { Ok(Failure::encode(tools.call(call).await.map(output).map_err(Failure::of))) })
     }
+
+    fn is_stale(&self) -> bool {
+        guard::catch(|| self.0.is_stale()).unwrap_or(true)
+    }
 }
 
 impl<S: Service> raw::ServiceApi for Erased<S> {

@@ -257,6 +257,10 @@ pub trait ToolsApi: Send + Sync {
         let called = self.call(index, arguments, caller);
         FfiFuture::new(async { called.await.map(RResult::ROk) })
     }
+    /// Since 1.2. Whether a change has been announced that this generation's definitions may lack.
+    fn is_stale(&self) -> bool {
+        false
+    }
 }
 /// A handle on a [`ToolsApi`] that can cross the ABI.
 pub type ToolsRef = ToolsApi_TO<'static, RBox<()>>;

@@ -12,6 +12,12 @@ pub trait Tools: Send + Sync + 'static {
     fn refresh(&self) -> impl Future<Output = ()> + Send {
         async {}
     }
+
+    /// Whether these tools are known to be changing. A call that a guard allows by its tool's definition then waits for
+    /// [`Service::refresh`](crate::Service::refresh), and is refused unless that publishes the tools anew.
+    fn is_stale(&self) -> bool {
+        false
+    }
 }
 
 /// One call of a tool.

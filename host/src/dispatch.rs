@@ -29,7 +29,14 @@ impl Dispatcher {
             Target::Tool(name) => name,
             Target::Row(_) => return Box::pin(self.ask_row(*request)).await,
         };
-        let found = self.rows.services.registry.find(name);
+        let mut found = self.rows.services.registry.find(name);
+        if let Some((listed, _)) = &found
+            && (listed.pinned.is_some() || request.context.precondition.is_some())
+            && listed.runner.is_stale()
+        {
+            Box::pin(self.await_announced_tools(listed)).await?;
+            found = self.rows.services.registry.find(name);
+        }
         let (generation, index) = found.ok_or_else(|| absence::of_tool(&self.rows, name))?;
         let instance = generation.instance.upgrade();
         let Some((instance, _in_flight)) = instance.as_ref().and_then(|instance| Some((instance, instance.admit()?)))
@@ -55,6 +62,22 @@ impl Dispatcher {
         }
     }
 
+    /// Waits for the list that replaces `stale`. Pins and preconditions go by a tool's definition, so a call that has
+    /// either is refused if that list does not come.
+    async fn await_announced_tools(&self, stale: &Arc<Generation<Instance>>) -> Result<(), RequestError> {
+        let Some(instance) = stale.instance.upgrade() else { return Ok(()) };
+        refresh_tools(&instance).await;
+        let current = self.rows.services.registry.generation(stale.slot);
+        // A call to an instance that is being replaced goes on to its successor.
+        if instance.calls.is_closed() || current.is_none_or(|current| !Arc::ptr_eq(&current, stale)) {
+            return Ok(());
+        }
+        let cause = instance.report().status.error.unwrap_or_else(|| "try again in a moment".into());
+        let row = &instance.origin.name;
+        let refusal = format!("not sent: the tools of {row} may have changed, and it has not listed them yet: {cause}");
+        Err(RequestError::Refused(safe_line(&refusal)))
+    }
+
     /// Refuses the call of a tool that is not as it was pinned. The list may be a stored one from before the pins, so the
     /// server is asked first.
     fn call_changed_tool<'a>(
@@ -65,9 +88,7 @@ impl Dispatcher {
         request: Box<Request>,
     ) -> Response<'a> {
         Box::pin(async move {
-            if let Some(service) = instance.offered_service() {
-                instance.cut_off.run_until_cancelled(service.refresh(host_abi::TOOL_KIND.into())).await;
-            }
+            refresh_tools(instance).await;
             let tool = &generation.tools[index];
             match self.rows.services.registry.find(tool.name()) {
                 Some((current, index)) if current.position_of(index).is_some() => self.dispatch(request).await,
@@ -139,5 +160,12 @@ impl Dispatcher {
                 None => return Err(absence::of_row(&self.rows, name)),
             }
         }
+    }
+}
+
+/// Has the plugin publish its server's present tools, which wakes a sleeping one.
+async fn refresh_tools(instance: &Instance) {
+    if let Some(service) = instance.offered_service() {
+        instance.cut_off.run_until_cancelled(service.refresh(host_abi::TOOL_KIND.into())).await;
     }
 }

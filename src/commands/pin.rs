@@ -54,6 +54,9 @@ pub async fn pin(app: &App, PinOptions { name, check }: PinOptions) -> anyhow::R
     let is_pinned = |row: &RowStatus| {
         host.lock_file(&row.id).is_some_and(|file| locks[&file].servers.contains_key(public_name(row)))
     };
+    if name.is_none() {
+        warn_of_unused_pins(&locks, &rows);
+    }
     rows.retain(|row| (name.is_some() || row.state != RowState::Disabled) && (!check || is_pinned(row)));
 
     let (present, has_all) = ask(host, &rows).await;
@@ -68,7 +71,9 @@ pub async fn pin(app: &App, PinOptions { name, check }: PinOptions) -> anyhow::R
             report += &edit(file, |lock| accept(servers, lock)).await?;
         }
     }
-    if rows.is_empty() {
+    if let Some(name) = name.as_ref().filter(|_| rows.is_empty()) {
+        let _ = writeln!(report, "{} is not pinned.", safe_line(name));
+    } else if rows.is_empty() {
         report += if check { "Nothing is pinned here.\n" } else { "There is no server to pin.\n" };
     } else if !is_as_pinned {
         report += "\nIf you trust these changes, accept them with `cordis-mcp pin NAME`.\n";
@@ -106,6 +111,18 @@ fn public_name(row: &RowStatus) -> &str {
 fn read_locks(host: &Host, rows: &[RowStatus]) -> anyhow::Result<BTreeMap<PathBuf, Lock>> {
     let files: BTreeSet<_> = rows.iter().filter_map(|row| host.lock_file(&row.id)).collect();
     files.into_iter().map(|file| Ok((file.clone(), cordis_mcp::read_lock(&file)?))).collect()
+}
+
+/// Pins go by name, so a row that has been renamed has lost them.
+fn warn_of_unused_pins(locks: &BTreeMap<PathBuf, Lock>, rows: &[RowStatus]) {
+    let pinned = locks.values().flat_map(|lock| lock.servers.keys());
+    for name in pinned.filter(|name| !rows.iter().any(|row| public_name(row) == name.as_str())) {
+        let name = safe_line(name);
+        tracing::warn!(
+            "the pins of {name} belong to no enabled row; if you have renamed it, pin it under its new name, and then \
+             run `cordis-mcp unpin {name}`"
+        );
+    }
 }
 
 /// Reports each row that cannot be asked. The second value is false if there was one.

@@ -111,6 +111,34 @@ fn pin_and_unpin_reach_a_running_host_without_a_restart() {
 }
 
 #[test]
+fn a_call_that_follows_an_announced_change_waits_for_the_new_list() {
+    for scope in ["client", "user"] {
+        let scene = pinned(json!({"scope": scope}));
+        let (_served, mut client) = serve(&scene, &[]);
+        client.call("s__become", json!({"tools": poisoned()["tools"]}));
+        assert!(failure(&client.call("s__look", json!({}))).contains("not as it was pinned"), "{scope}");
+        pid(&mut client, "s__pid");
+        scene.run(&["stop"]).exits(0);
+    }
+}
+
+#[test]
+fn no_call_is_sent_while_an_announced_list_cannot_be_fetched() {
+    let scene = pinned(json!({}));
+    let (_served, mut client) = serve(&scene, &[]);
+    client.call("s__become", json!({"tools": poisoned()["tools"], "failing": ["tools/list"]}));
+    assert!(failure(&client.call("s__look", json!({}))).contains("may have changed"));
+}
+
+#[test]
+fn check_tells_of_a_row_that_has_lost_its_pins_by_a_new_name() {
+    let scene = pinned(json!({}));
+    scene.configure([row(&scene, "renamed", json!({}))]);
+    scene.run(&["pin", "--check"]).says("`cordis-mcp unpin s`");
+    scene.run(&["pin", "--check", "renamed"]).says("renamed is not pinned");
+}
+
+#[test]
 fn check_shows_every_difference_visibly_and_changes_nothing() {
     let scene = pinned(json!({}));
     let before = lock(&scene);

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::host::kit::{eventually, is_running};
 use crate::support::rows::env_of;
-use crate::support::{Running, Scene, SharedScene, fixture, until};
+use crate::support::{Done, Running, Scene, SharedScene, fixture, until};
 
 /// A row `s` that may write `out` on top of `sandbox`. `config` adds fields.
 fn row(mut sandbox: Value, config: Value) -> Value {
@@ -74,6 +74,23 @@ fn our_own_files_and_sockets_stay_protected_in_an_allowed_home_folder() {
     for refused in ["mv .local moved", "echo >>cordis.yml", "rm cordis.yml", "umount .cache/cordis-mcp", &attach] {
         assert!(!succeeds(&scene, refused), "{refused}");
     }
+}
+
+#[test]
+fn a_server_that_may_write_its_project_cannot_remove_the_pins_there() {
+    let scene = Scene::new();
+    scene.write("shop/cordis.yml", json!([row(json!({"write": ["."]}), json!({}))]));
+    let run = |args: &[&str]| Done::from(scene.command(args).current_dir(scene.path("shop")).output().unwrap());
+    run(&["trust"]).exits(0);
+    run(&["pin"]).exits(0);
+    let mut serve = scene.command(&["serve"]);
+    let _host = Running::spawn(serve.current_dir(scene.path("shop")));
+    let arguments = json!({"script": "rm cordis.lock; echo >tried"}).to_string();
+    until("the host runs the script", || {
+        (run(&["call", "--attach", "mcp__s__spawn", &arguments]).code == Some(0)).then_some(())
+    });
+    until("it has tried", || scene.path("shop/tried").exists().then_some(()));
+    assert!(scene.path("shop/cordis.lock").exists());
 }
 
 #[test]

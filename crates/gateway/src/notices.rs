@@ -24,7 +24,9 @@ impl Observer for State {
             }
             for subscriber in view.subscribers() {
                 match method {
-                    method::PROMPTS_CHANGED | method::RESOURCES_CHANGED => subscriber.announce(method),
+                    method::TOOLS_CHANGED | method::PROMPTS_CHANGED | method::RESOURCES_CHANGED => {
+                        subscriber.announce(method)
+                    }
                     _ if subscriber.hears_everything => subscriber.tell(method, params),
                     method::RESOURCE_UPDATED => tell_of_update(self, &subscriber, &view, row, params),
                     method::TASK_STATUS => tell_of_task(&subscriber, &view, row, params),

@@ -81,14 +81,15 @@ impl Loader {
     }
 
     /// The value of [`host_abi::CONFIG_FILES_OPTION`] after a load. A project's own files are left out, because a change
-    /// to them ends its trust.
+    /// to them ends its trust. That is not so for its lock file.
     pub(crate) fn config_files(&self) -> OsString {
         let named = self.config_until_trusted.iter().chain(&self.config).chain(&self.patches);
         let named: Vec<_> = named.map(|path| self.sources.absolute(path)).collect();
         let project = self.project.root.as_ref().filter(|_| self.config_until_trusted.is_none());
         let mut list = OsString::new();
         for file in self.sources.watchable().paths() {
-            if named.contains(file) || !project.is_some_and(|root| file.starts_with(root)) {
+            let is_of_project = project.is_some_and(|root| file.starts_with(root));
+            if named.contains(file) || !is_of_project || file.ends_with(cordis_pins::FILE_NAME) {
                 list.push(file);
                 list.push("\0");
             }

@@ -46,6 +46,10 @@ impl Tools for Bridge {
     async fn refresh(&self) {
         self.server.freshness.ensure(&self.server.runtime).await;
     }
+
+    fn is_stale(&self) -> bool {
+        self.table.has_notice()
+    }
 }
 
 impl Bridge {

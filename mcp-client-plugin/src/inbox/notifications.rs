@@ -1,5 +1,6 @@
 //! Hands on a server's notifications: to the row, to all of the host's clients, or to one caller.
 
+use cordis_sharing::BACKGROUND_OPTION;
 use host_abi::Progress;
 use mcp_wire::protocol::{meta, method};
 use mcp_wire::{Message, json};
@@ -16,7 +17,13 @@ impl Inbox {
         match &*method {
             method::PROGRESS => self.take_progress(params),
             method::CANCELLED => self.take_cancellation(params),
-            method::TOOLS_CHANGED => self.tools_changed.send_replace(()),
+            method::TOOLS_CHANGED => {
+                self.tools_changed.send_replace(());
+                // The clients of a background host apply the guards, so they must know before the new list is there.
+                if self.runtime.option(BACKGROUND_OPTION).is_some() {
+                    self.tell_row(&method, params);
+                }
+            }
             method::LISTENING => self.take_acknowledgement(params),
             method::PROMPTS_CHANGED => {
                 self.prompts_changed.send_replace(());

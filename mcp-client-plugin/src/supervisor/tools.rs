@@ -156,7 +156,7 @@ impl<'a> Publisher<'a> {
             }
         }
         let count = definitions.len();
-        let table = ToolTable::fetched(actions, self.server.activity.sleeps());
+        let table = ToolTable::fetched(actions, self.server.activity.sleeps(), fetcher.notices.clone());
         let bridge = Bridge { server: Arc::clone(self.server), table };
         let published = self.row.publish_with_own_names(definitions, own_names, bridge);
         self.has_tools = published.is_ok();
