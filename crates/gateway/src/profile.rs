@@ -58,6 +58,12 @@ impl Profile {
         self.name.as_deref().is_some_and(|name| ["claude-code", "codex"].iter().any(|agent| name.starts_with(agent)))
     }
 
+    /// Whether it gives its model the whole JSON of a resource that was read, as Codex does. The members that a modern
+    /// result has besides would then be text that the model does not get from a legacy server directly.
+    pub fn shows_whole_reads(&self) -> bool {
+        self.is_modern() && self.name.as_deref() == Some("codex-mcp-client")
+    }
+
     /// Whether it declares a capability that `other` does not.
     pub fn declares_more_than(&self, other: &Self) -> bool {
         Object::parse(self.capabilities()).iter().any(|(capability, _)| !other.declares(&[capability]))

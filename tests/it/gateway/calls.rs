@@ -196,3 +196,20 @@ fn a_request_with_a_null_id_is_refused() {
     let served = Served::http(&scene, &["--stateless"]);
     assert_eq!(served.port().post(&[], request(Value::Null, "tools/list", json!({}))).refusal(), (400, -32600));
 }
+
+#[test]
+fn codex_reads_a_legacy_servers_resource_as_it_would_directly() {
+    let scene = crate::support::Scene::new();
+    scene.configure([scene.full_row("s", &[], json!({}))]);
+    let mut served = Served::start(&scene, Transport::Stdio, &["s"]);
+    let mut client = served.connect(Era::Modern);
+    for (name, result_type) in [("codex-mcp-client", Value::Null), ("other", json!("complete"))] {
+        let mut read = client.compose("resources/read", json!({"uri": "note://one"}));
+        read["params"]["_meta"]["io.modelcontextprotocol/clientInfo"] = json!({"name": name, "version": "1"});
+        client.send(&read);
+        let result = client.wait(&read["id"])["result"].take();
+        assert_eq!(result["contents"][0]["uri"], "note://one");
+        assert_eq!(result["resultType"], result_type);
+        assert_eq!(result.as_object().unwrap().len() == 1, result_type.is_null());
+    }
+}

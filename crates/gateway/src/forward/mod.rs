@@ -99,6 +99,10 @@ impl Source {
         if self.has_uris {
             reply = links::show_uris_in(exchange.state, exchange.view(), row, reply);
         }
+        let is_read = exchange.method == protocol::method::READ_RESOURCE;
+        if is_read && !self.from.is_modern() && exchange.profile.shows_whole_reads() {
+            return reply;
+        }
         let signature = exchange.signature(self.server.as_deref());
         reply.map(|json| {
             translate::signed_result(&exchange.method, json, self.from, exchange.profile.revision, signature)
