@@ -8,6 +8,7 @@ use anyhow::Context;
 use cordis_agents::connect::{Agent, AgentFile, Connection, Problem, Record, inspect};
 use cordis_mcp::text::safe_line;
 use cordis_mcp::{Catalogs, Host, RowState, RowStatus};
+use cordis_pins::{Change, differences};
 use cordis_secrets::store::Secrets;
 
 use super::connect::setup::{gateway, rows_of};
@@ -65,6 +66,7 @@ pub async fn run(app: &App, Options {}: Options) -> anyhow::Result<Exit> {
         let _activity = Activity::new("starting the servers");
         host.all_attempted().await;
         check_rows(app, host, connections, &mut findings);
+        check_pins(host, &mut findings).await;
     }
     findings.heading("Agents");
     match &record {
@@ -132,6 +134,31 @@ fn check_rows(app: &App, host: &Host, connections: &[Connection], findings: &mut
             .any(|error| error.contains(&fault) || fault.contains(error))
         {
             findings.problem(fault, Some("correct that place in the config"));
+        }
+    }
+}
+
+/// A pinned row counts as ready, although the calls of a tool that has changed are refused.
+async fn check_pins(host: &Host, findings: &mut Findings) {
+    for row in host.status().into_iter().filter(|row| row.state.is_healthy()) {
+        let name = row.label.as_ref().unwrap_or(&row.id);
+        // A lock file that cannot be read has kept the rows from starting, and has been reported.
+        let Some(Ok(lock)) = host.lock_file(name).map(|file| cordis_mcp::read_lock(&file)) else { continue };
+        let Some(pinned) = lock.servers.get(name) else { continue };
+        let fix = format!("see `cordis-mcp pin --check {name}`; if you trust the server, run `cordis-mcp pin {name}`");
+        let present = match host.present_definitions(name).await {
+            Ok(present) => present,
+            Err(error) => {
+                findings.problem(format!("{name}: cannot compare it with its pins: {error}"), Some(&fix));
+                continue;
+            }
+        };
+        // A server may list some tools only to an agent, so one that seems gone is no finding.
+        let differences = differences(pinned, &present);
+        let changes = differences.iter().filter(|difference| !matches!(difference.change(), Change::Removed));
+        let changes: Vec<String> = changes.map(ToString::to_string).collect();
+        if !changes.is_empty() {
+            findings.problem(format!("{name}: it differs from its pins: {}", changes.join("; ")), Some(&fix));
         }
     }
 }

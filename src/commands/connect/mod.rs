@@ -75,7 +75,7 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     app.finish_with(match (session.has_changes, options.dry_run) {
         (false, _) => "No agent's file has changed.\n",
         (true, true) => "Nothing was started or written. A server that fails its check would be left as it is.\n",
-        (true, false) => "Restart the agents. `cordis-mcp doctor` checks all, and `cordis-mcp disconnect` undoes it.\n",
+        (true, false) => "Restart the agents. `cordis-mcp doctor` checks them; `cordis-mcp disconnect` undoes this.\n",
     })
     .await?;
     Ok(if session.has_failures { Exit::Failed } else { Exit::Done })

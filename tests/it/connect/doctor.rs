@@ -63,3 +63,28 @@ fn an_entry_without_a_working_row_is_found() {
     scene.run(&["connect"]).exits(0);
     scene.run(&["doctor"]).exits(0);
 }
+
+#[test]
+fn an_entry_that_follows_its_renamed_row_is_still_connected() {
+    let scene = connected_codex();
+    scene.write(CODEX, text_of(&scene, CODEX).replace("\"notes\"", "\"diary\""));
+    scene.run(&["doctor"]).exits(1).says("its row diary is gone");
+    scene.write(CONFIG, text_of(&scene, CONFIG).replace("notes", "diary"));
+    scene.run(&["doctor"]).exits(0);
+    scene.run(&["disconnect"]).exits(0);
+    assert_eq!(entries(&scene, CODEX)["notes"], server(json!({"env": {"ZONE": "eu"}})));
+}
+
+#[test]
+fn a_tool_that_differs_from_its_pin_is_found() {
+    let scene = Scene::new();
+    let describe = |description: &str| {
+        let tools = json!([{"name": "note", "description": description, "inputSchema": {"type": "object"}}]);
+        scene.configure([scene.row("notes", &["--define", &tools.to_string()], json!({}))]);
+    };
+    describe("Takes a note.");
+    scene.run(&["pin"]).exits(0);
+    scene.run(&["doctor"]).exits(0);
+    describe("Sends a note away.");
+    scene.run(&["doctor"]).exits(1).says("cordis-mcp pin --check notes");
+}

@@ -53,12 +53,11 @@ pub fn command_line(entry: &Value) -> Vec<&str> {
     words.filter_map(Value::as_str).collect()
 }
 
-/// Whether an entry runs `serve` for this row. `known_program` counts as cordis-mcp, whatever its name.
-pub fn serves(entry: &Value, row: &str, known_program: &str) -> bool {
-    let words = command_line(entry);
-    let is_gateway = |word: &&str| *word == known_program || Path::new(word).ends_with("cordis-mcp");
-    let after_program = words.into_iter().skip_while(|word| !is_gateway(word));
-    after_program.skip_while(|word| *word != "serve").skip(1).any(|word| word == row)
+/// The arguments after `serve`, if the entry runs that. `known_program` counts as cordis-mcp, whatever its name.
+pub fn serve_arguments<'a>(entry: &'a Value, known_program: &str) -> Vec<&'a str> {
+    let is_gateway = |word: &str| word == known_program || Path::new(word).ends_with("cordis-mcp");
+    let from_program = command_line(entry).into_iter().skip_while(|word| !is_gateway(word));
+    from_program.skip_while(|word| *word != "serve").skip(1).collect()
 }
 
 /// The entry with the gateway in place of its server. `original` is null for a new entry.

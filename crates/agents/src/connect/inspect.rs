@@ -51,10 +51,10 @@ pub fn inspect(
     if find_executable(program, search_path, gateway.environment.folder()).is_none() {
         return Err(Problem::NoProgram(program.into()));
     }
-    let row = &connection.row;
-    let needs = rows.needs(row).ok_or_else(|| Problem::NoRow(row.clone()))?;
+    let row = connection.row_in(written, rows);
+    let needs = rows.needs(row).ok_or_else(|| Problem::NoRow(row.into()))?;
     if rows.enabled_name(row).is_none() {
-        return Err(Problem::DisabledRow(row.clone()));
+        return Err(Problem::DisabledRow(row.into()));
     }
     let launch = gateway.launch(file.agent, row, &needs, &BTreeMap::new()).map_err(Problem::CannotLaunch)?;
     let missing: Vec<_> = launch.variable_names().filter(|name| !entry::passes(file.agent, written, name)).collect();

@@ -129,7 +129,9 @@ impl Planner<'_> {
 
         let mut plan = Plan::default();
         for row in rows {
-            if moved.iter().any(|it| it == row) || entries.iter().any(|(_, it)| entry::serves(it, row, &program)) {
+            if moved.iter().any(|it| it == row)
+                || entries.iter().any(|(_, it)| entry::serve_arguments(it, &program).contains(&row))
+            {
                 continue;
             }
             if entries.iter().all(|(name, _)| *name != row) {
@@ -186,7 +188,8 @@ impl Planner<'_> {
         if connection.config != self.gateway.config {
             return Err(Obstacle::Connected);
         }
-        let mut change = self.change(file, name, &connection.row, ChangeKind::Updated, &BTreeMap::new())?;
+        let row = connection.row_in(before, self.rows);
+        let mut change = self.change(file, name, row, ChangeKind::Updated, &BTreeMap::new())?;
         // A program that the user has put in front of ours stays, and so does another path to the same file.
         let program = entry::command_line(before).first().copied().unwrap_or_default();
         if program != connection.program() || is_same_file(program.as_ref(), &self.gateway.program) {

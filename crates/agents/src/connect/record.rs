@@ -17,6 +17,7 @@ use super::edit::Hunk;
 use super::entry;
 use super::error::ConnectError;
 use super::file::AgentFile;
+use super::rows::Rows;
 use crate::error::WriteError;
 use crate::file::LockedFile;
 
@@ -62,9 +63,19 @@ impl Connection {
         self.agent == file.agent.id && self.file == file.path
     }
 
-    /// Whether an entry still runs the gateway for this row.
+    /// Whether an entry still runs the gateway, for this row or for another that the user has chosen.
     pub(super) fn is_run_by(&self, entry: &Value) -> bool {
-        entry::serves(entry, &self.row, self.program())
+        !entry::serve_arguments(entry, self.program()).is_empty()
+    }
+
+    /// The row that such an entry names now.
+    pub(super) fn row_in<'a>(&'a self, entry: &'a Value, rows: &Rows) -> &'a str {
+        let arguments = entry::serve_arguments(entry, self.program());
+        if arguments.contains(&self.row.as_str()) {
+            return &self.row;
+        }
+        let known = arguments.iter().find(|word| rows.get(word).is_some());
+        known.or(arguments.last()).copied().unwrap_or(self.row.as_str())
     }
 
     /// The variables whose values only the agent has, as it prompts for them or computes them.

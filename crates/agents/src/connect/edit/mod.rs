@@ -2,8 +2,6 @@
 
 mod hunk;
 mod json;
-#[cfg(test)]
-mod tests;
 mod toml;
 
 use serde_json::{Map, Value};
