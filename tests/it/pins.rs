@@ -185,6 +185,19 @@ fn a_damaged_file_fails_its_rows_and_never_unpins_them() {
 }
 
 #[test]
+fn a_word_that_is_another_rows_password_changes_no_pin() {
+    let scene = Scene::new();
+    let weak = json!({"expandTemplates": true, "env": {"DB_PASSWORD": "${credential:DB}"}});
+    scene.configure([row(&scene, "s", json!({})), row(&scene, "db", weak)]);
+    scene.run_with_input(&["secret", "set", "DB"], "production").exits(0);
+    script(&scene, saying("Looks in production"));
+    scene.run(&["pin"]).exits(0);
+    assert!(lock(&scene).contains("Looks in production") && !lock(&scene).contains("<redacted>"));
+    // This host starts only the row of the tool, so it never learns that password.
+    scene.run(&["call", "mcp__s__look"]).exits(0);
+}
+
+#[test]
 fn the_file_holds_no_secret_and_the_tool_still_works() {
     let secret = "sk-live-4f9a8b7c6d5e4f3a2b1c";
     let scene = scene_with(json!({"env": {"API_TOKEN": secret}}));

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use cordis_secrets::text::redact;
+use cordis_secrets::text::redact_definition;
 use mcp_wire::{Object, json};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
@@ -76,7 +76,7 @@ impl<'de> Deserialize<'de> for Definition {
 }
 
 fn masked(json: &str) -> String {
-    let mask = |text: &str| match redact(text) {
+    let mask = |text: &str| match redact_definition(text) {
         Cow::Owned(masked) => Some(masked),
         Cow::Borrowed(_) => None,
     };

@@ -91,7 +91,7 @@ fn is_masked(text: &str) -> bool {
 
 /// The strings of a JSON text without their escapes, and its numbers, one on each line.
 ///
-/// The other literals are left out. Each header's value counts as a secret, and many a header is just `true`.
+/// The other literals are left out, as they cannot be a secret.
 fn readable_text(json: &str) -> String {
     let mut text = String::new();
     let mut rest = json;

@@ -103,6 +103,14 @@ fn they_hold_no_secret_that_a_server_repeats() {
 }
 
 #[test]
+fn a_header_that_is_a_switch_keeps_none_from_being_stored() {
+    let scene = scene_with(json!({"env": {"HEADERS": r#"{"X-Auth": "true"}"#}}));
+    script(&scene, json!({"instructions": "Lists all if this is true."}));
+    scene.run(&["tools"]).exits(0);
+    assert_eq!(cached_files(&scene).len(), 1);
+}
+
+#[test]
 fn a_list_that_is_not_stored_wakes_the_server() {
     let scene = scene_with(json!({"start": "lazy"}));
     script(&scene, json!({"failing": ["prompts/list"]}));

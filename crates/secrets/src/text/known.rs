@@ -13,10 +13,12 @@ use parking_lot::RwLock;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::printable::printable;
-use crate::credentials::{DISTINCTIVE, MASK};
+use crate::credentials::{DISTINCTIVE, MASK, is_harmless};
 
 /// Shorter secrets would mask the digits of every status code and line number.
 const MIN_LENGTH: usize = 3;
+/// Up to this length, lowercase letters alone are likely to be an ordinary word, such as `postgres` or `development`.
+const MAX_WORD_LENGTH: usize = 11;
 const URL_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 static SECRETS: LazyLock<RwLock<Secrets>> = LazyLock::new(RwLock::default);
@@ -69,7 +71,8 @@ pub fn conceal(secret: &str) {
         let spelling = spelling.trim();
         // As for `MAX_TOKENS: 500`, which must not hide an HTTP status.
         let is_small_number = spelling.len() <= MIN_LENGTH && spelling.bytes().all(|byte| byte.is_ascii_digit());
-        if spelling.len() >= MIN_LENGTH && !is_small_number {
+        // Each header's value is given here, also the `true` of a mere switch.
+        if spelling.len() >= MIN_LENGTH && !is_small_number && !is_harmless(spelling) {
             secrets.insert(spelling);
         }
     }
@@ -108,17 +111,40 @@ fn escaped(secret: &str) -> Vec<String> {
 /// assert_eq!(cordis_secrets::text::redact("?pw=hunter2%21"), "?pw=<redacted>");
 /// ```
 pub fn redact(text: &str) -> Cow<'_, str> {
-    SECRETS.read().found_in(text).into_iter().fold(text.into(), |text, (_, secret)| mask(&text, secret).into())
+    let secrets = SECRETS.read();
+    let found = secrets.found_in(text);
+    found.into_iter().fold(text.into(), |text, (_, secret)| mask(&text, secret, |_| true).into())
 }
 
-/// A short secret is masked only where it stands as a word.
-fn mask(text: &str, secret: &str) -> String {
+/// Like [`redact`], for a text that a server shows to all its users, such as a tool's description.
+///
+/// A secret that is an ordinary word is masked only as a value, right after `:` or `=`. Elsewhere the word is there by
+/// chance, so a mask would spoil the text, and would give the secret away to whoever knows the original.
+///
+/// ```
+/// use cordis_secrets::text::{conceal, redact_definition};
+///
+/// conceal("postgres");
+/// assert_eq!(redact_definition("Asks postgres at me:postgres@db"), "Asks postgres at me:<redacted>@db");
+/// ```
+pub fn redact_definition(text: &str) -> Cow<'_, str> {
+    let secrets = SECRETS.read();
+    let mut masked = Cow::Borrowed(text);
+    for (_, secret) in secrets.found_in(text) {
+        let is_word = secret.len() <= MAX_WORD_LENGTH && secret.bytes().all(|byte| byte.is_ascii_lowercase());
+        masked = Cow::Owned(mask(&masked, secret, |before| !is_word || before.ends_with([':', '='])));
+    }
+    masked
+}
+
+/// A short secret is masked only where it stands as a word. `counts_after` is given the text before each occurrence.
+fn mask(text: &str, secret: &str, counts_after: impl Fn(&str) -> bool) -> String {
     let mut masked = String::new();
     let mut done = 0;
     for (start, _) in text.match_indices(secret) {
         let end = start + secret.len();
         let inside_word = ends_in_word(&text[..start]) || text[end..].starts_with(char::is_alphanumeric);
-        if secret.len() >= DISTINCTIVE || !inside_word {
+        if (secret.len() >= DISTINCTIVE || !inside_word) && counts_after(&text[..start]) {
             masked.extend([&text[done..start], MASK]);
             done = end;
         }

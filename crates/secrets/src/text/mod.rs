@@ -3,5 +3,5 @@
 mod known;
 mod printable;
 
-pub use self::known::{conceal, redact, safe_line};
+pub use self::known::{conceal, redact, redact_definition, safe_line};
 pub use self::printable::{is_unprintable, printable};
