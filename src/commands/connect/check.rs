@@ -18,6 +18,8 @@ use crate::terminal::{Activity, write_stderr};
 
 /// A server that needs its folder may hang without it, and its row may allow a start far more time than this.
 const EMPTY_FOLDER_TIMEOUT: Duration = Duration::from_secs(60);
+/// Stands for a file's name in the faults of rows that are only tried.
+const TRIAL_CONFIG_NAME: &str = "<new rows>";
 
 /// The outcome of a row's first attempt.
 pub struct Attempt {
@@ -40,6 +42,9 @@ impl Attempt {
 
     pub fn obstacle(&self, row: &str) -> Obstacle {
         let cause = self.status.error.clone().unwrap_or_else(|| format!("its row is {}", self.status.state));
+        // The user never sees the text of a trial, so a line and a column in it are of no help.
+        let after_place = cause.split_once(TRIAL_CONFIG_NAME).and_then(|(_, rest)| rest.split_once(": "));
+        let cause = after_place.map_or(cause.as_str(), |(_, fault)| fault).to_owned();
         if self.is_blocked() { Obstacle::Blocked { row: row.into(), cause } } else { Obstacle::ServerFails(cause) }
     }
 }
@@ -55,7 +60,7 @@ impl Checker<'_> {
     /// Tries rows that are not in the config yet, in the current folder. Nothing is stored.
     pub async fn try_out(&self, new_rows: &[NewRow]) -> anyhow::Result<Attempts> {
         let text = to_yaml(&Value::List(new_rows.iter().map(|row| row.trial.clone()).collect()).into());
-        let builder = self.builder(self.gateway.environment.folder()).config_text("<new rows>", text);
+        let builder = self.builder(self.gateway.environment.folder()).config_text(TRIAL_CONFIG_NAME, text);
         attempt(builder, new_rows.iter().map(|row| row.server.name.clone()).collect(), "Checking", Duration::MAX).await
     }
 

@@ -52,6 +52,26 @@ fn a_relative_folder_still_counts_from_where_the_agent_runs() {
 }
 
 #[test]
+fn a_folder_that_the_agent_has_ignored_is_still_ignored() {
+    let scene = Scene::new();
+    let mut entry = wrapped("export WHERE=\"$(cat where)\"");
+    entry["cwd"] = json!(scene.path("tools"));
+    write_servers(&scene, CLAUDE, json!({"local": entry}));
+    scene.write("tools/where", "tools");
+    scene.write("project/where", "project");
+    scene.run(&["connect"]).exits(0).says("Claude Code ignores it");
+    let entry = &entries(&scene, CLAUDE)["local"];
+    assert_eq!(Client::start(&scene, entry, &scene.path("project"), &[]).env()["WHERE"], "project");
+}
+
+#[test]
+fn an_unset_variable_is_named_without_a_place_in_a_file_that_does_not_exist() {
+    let scene = Scene::new();
+    write_servers(&scene, CLAUDE, json!({"local": server(json!({"env": {"REGION": "${NOT_SET}"}}))}));
+    scene.run(&["connect"]).exits(1).says("NOT_SET").hides("<new rows>");
+}
+
+#[test]
 fn references_are_passed_on_as_each_agent_writes_them() {
     let mut scene = Scene::new();
     scene.set_env("SHOP_TOKEN", SECRET);

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::client::{Client, Evidence, NO_CALL_LIMIT_MS, Timeouts};
 use crate::error::{FileError, ServerError};
-use crate::fields::{members_of, texts_in};
+use crate::fields::{Fields, members_of, texts_in};
 use crate::origin::Origin;
 use crate::places::UserPlaces;
 use crate::references::{Reference, shell_variable};
@@ -82,6 +82,17 @@ impl Client for ClaudeCode {
         let mut rest = document.as_object()?.clone();
         rest.shift_remove("projects")?;
         Some(rest.into())
+    }
+
+    fn translate(&self, fields: &mut Fields, scope: &Scope) -> Result<(), ServerError> {
+        // People copy these from other clients, but Claude Code ignores them. With them, a server would work on other
+        // files than it has so far. Only this file is surely Claude Code's alone.
+        if scope.origin.file.ends_with(USER_FILE) {
+            for key in ["cwd", "envFile"] {
+                fields.rename(&[key], &format!("{key} (Claude Code ignores it)"));
+            }
+        }
+        Ok(())
     }
 
     fn sends_roots(&self) -> bool {
