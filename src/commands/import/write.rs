@@ -123,7 +123,12 @@ fn next_steps(app: &App, target: &Target) -> String {
         // `serve` never takes an untrusted config from the current folder unless it is named.
         None => command += &format!(" --config {}", shell_quoted(&target.config)),
     }
-    out += &format!("Have your agent run:  {command} serve\nCheck the servers:    {command} status\n");
+    out += &format!("Check the servers:    {command} status\n");
+    // `connect` knows nothing of a project's rows.
+    if target.project.is_none() {
+        out += &format!("Give an agent one:    {command} connect AGENT --add NAME\n");
+    }
+    out += &format!("An entry for all:     {command} serve\n");
     out + "`status` also fills the stored catalogue, so that agents have the tools at once when they start.\n"
 }
 

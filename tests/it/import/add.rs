@@ -49,7 +49,7 @@ fn a_taken_server_name_is_refused_and_a_taken_id_is_avoided() {
     scene.write("more.yml", json!([scene.row("a", &[], json!({}))]));
     let config = scene.write("cordis.yml", "- {id: b, name: 'cordis:include', config: {path: more.yml}}\n");
     scene.run(&["add", "a", "--", "x"]).exits(2).says("already has");
-    scene.run(&["add", "b", "--", "x"]).exits(0).says("cordis.yml serve");
+    scene.run(&["add", "b", "--", "x"]).exits(0).says("cordis.yml serve").says("cordis.yml connect");
     assert_eq!(ids_in(&read(&config)), ["b", "b-2"]);
 }
 
