@@ -72,6 +72,18 @@ fn an_unset_variable_is_named_without_a_place_in_a_file_that_does_not_exist() {
 }
 
 #[test]
+fn a_running_agent_loses_the_tools_of_a_row_that_is_disabled_or_removed() {
+    let scene = Scene::new();
+    write_servers(&scene, CLAUDE, json!({"local": server(json!({}))}));
+    scene.run(&["connect"]).exits(0);
+    let mut client = Client::start(&scene, &entries(&scene, CLAUDE)["local"], &scene.path(""), &[]);
+    for (command, has_tools) in [("disable", false), ("enable", true), ("remove", false)] {
+        scene.run(&[command, "local"]).exits(0);
+        crate::support::until(command, || (client.tools().is_empty() != has_tools).then_some(()));
+    }
+}
+
+#[test]
 fn references_are_passed_on_as_each_agent_writes_them() {
     let mut scene = Scene::new();
     scene.set_env("SHOP_TOKEN", SECRET);

@@ -35,9 +35,10 @@ pub async fn list(exchange: &Exchange<'_>) -> Outcome {
     exchange.refuse_cursor()?;
     let (state, view) = (exchange.state, exchange.view());
     let list = current(state, view).await;
+    // After an error a client keeps its earlier list, so a row that has been disabled or removed gives an empty one.
     if list.tools.is_empty()
         && let Some(row) = view.row(&state.host)
-        && !state.host.row(&row).is_ok_and(|status| status.state == RowState::Starting)
+        && state.host.row(&row).is_ok_and(|status| !matches!(status.state, RowState::Starting | RowState::Disabled))
     {
         check_ready(exchange, &row)?;
     }
