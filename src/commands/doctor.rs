@@ -10,11 +10,13 @@ use cordis_mcp::text::safe_line;
 use cordis_mcp::{Catalogs, Host, RowState, RowStatus};
 use cordis_pins::{Change, differences};
 use cordis_secrets::store::Secrets;
+use mcp_wire::protocol::ONE_SHOT_OPTION;
 
 use super::connect::setup::{gateway, rows_of};
 use super::import::write::shell_quoted;
 use crate::app::App;
 use crate::exit::Exit;
+use crate::paths;
 use crate::sources::Trust;
 use crate::terminal::Activity;
 
@@ -68,6 +70,7 @@ pub async fn run(app: &App, Options {}: Options) -> anyhow::Result<Exit> {
         check_rows(app, host, connections, &mut findings);
         check_pins(host, &mut findings).await;
     }
+    check_other_configs(app, connections, &mut findings).await?;
     findings.heading("Agents");
     match &record {
         Ok(record) => check_agents(app, record, &mut findings),
@@ -104,6 +107,28 @@ fn check_config<'a>(app: &'a App, findings: &mut Findings) -> Option<&'a Host> {
         findings.note("agents do not get the rows of this folder's config until you run `cordis-mcp trust`");
     }
     Some(host)
+}
+
+/// Starts the rows of each config that connected agents use, unless it is the one that applies here.
+async fn check_other_configs(app: &App, connections: &[Connection], findings: &mut Findings) -> anyhow::Result<()> {
+    let trust = if app.runs_project_rows() { Trust::OnlyNamed } else { Trust::ThisFolder };
+    let checked = app.config_path(trust).and_then(|config| config.canonicalize().ok());
+    let mut configs: BTreeSet<_> =
+        connections.iter().filter_map(|it| it.config.clone().or_else(paths::user_config)).collect();
+    configs.retain(|config| config.canonicalize().is_ok_and(|real| Some(real) != checked));
+    for config in configs {
+        let builder = cordis_mcp::builder().environment(app.environment.clone()).plugin_option(ONE_SHOT_OPTION, "");
+        let builder = builder.background_executable(cordis_os::this_process::executable()?).config(&config);
+        // A config that does not load is reported with the agents that use it.
+        let Ok(host) = Catalogs::Store.apply(builder).start() else { continue };
+        findings.heading(&format!("Servers in {}", shell_quoted(&config)));
+        let _activity = Activity::new("starting the servers");
+        host.all_attempted().await;
+        check_rows(app, &host, connections, findings);
+        check_pins(&host, findings).await;
+        host.shutdown().await;
+    }
+    Ok(())
 }
 
 fn check_rows(app: &App, host: &Host, connections: &[Connection], findings: &mut Findings) {

@@ -44,7 +44,8 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     };
     let agents = find_agents(app, &options.agents, additions.is_some())?;
     if agents.is_empty() {
-        app.finish_with("No agent's config was found. `cordis-mcp connect --help` lists the agents.\n").await?;
+        let advice = "To give an agent its first server, name it: `cordis-mcp connect AGENT --add NAME`";
+        app.finish_with(format!("No agent's config was found. {advice}\n")).await?;
         return Ok(Exit::Done);
     }
     let mut session = Session {

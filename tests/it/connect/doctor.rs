@@ -51,6 +51,18 @@ fn connect_mends_an_entry_that_lacks_a_variable_or_its_program() {
 }
 
 #[test]
+fn the_agents_servers_are_checked_in_a_folder_that_has_another_config() {
+    let scene = Scene::new();
+    write_servers(&scene, CLAUDE, json!({"notes": server(json!({"env": {"API_KEY": SECRET}}))}));
+    scene.run(&["connect"]).exits(0);
+    scene.run(&["doctor"]).exits(0).hides("Servers in");
+    scene.configure([scene.row("local", &[], json!({}))]);
+    scene.run(&["doctor"]).exits(0).says("Servers in");
+    scene.run(&["secret", "remove", "NOTES_API_KEY"]).exits(0);
+    scene.run(&["doctor"]).exits(1).says("secret set NOTES_API_KEY");
+}
+
+#[test]
 fn an_entry_without_a_working_row_is_found() {
     let scene = connected_codex();
     scene.write(CONFIG, text_of(&scene, CONFIG).replace("  config:", "  disabled: true\n  config:"));
