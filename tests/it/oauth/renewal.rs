@@ -20,7 +20,7 @@ fn make_due(scene: &Scene) {
 fn all_calls_of_two_hosts_share_one_refresh() {
     let provider = Provider::new();
     let scene = provider.logged_in(json!({}));
-    let mut hosts = [Served::start(&scene), Served::start(&scene)];
+    let mut hosts = [Served::start(&scene), Served::start_connected(&scene)];
     let release = provider.hold_next_refresh();
     let calls = hosts.each_mut().map(|host| [(); 4].map(|()| host.begin("hi")));
     until("all have been refused", || provider.server.seen("tools/call").get(7).map(drop));

@@ -104,7 +104,7 @@ fn a_failed_write_is_retried_and_another_host_waits_for_it() {
     let provider = Provider::new();
     let scene = provider.logged_in(json!({}));
     let mut host = Served::start(&scene);
-    let mut other = Served::start(&scene);
+    let mut other = Served::start_connected(&scene);
     let (release, call) = begin_refresh(&provider, &mut host);
     // A file cannot be renamed onto a folder.
     let (file, saved) = (super::token_file(&scene), scene.path("saved.json"));

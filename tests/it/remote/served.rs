@@ -22,6 +22,13 @@ impl Served {
         Self { gateway, client }
     }
 
+    /// For a second host of one scene, which may begin with a catalogue that the first has only just stored.
+    pub fn start_connected(scene: &Scene) -> Self {
+        let served = Self::start(scene);
+        until("it has connected", || served.log().contains("ready, with").then_some(()));
+        served
+    }
+
     pub fn tools(&mut self) -> Vec<String> {
         self.client.names()
     }
