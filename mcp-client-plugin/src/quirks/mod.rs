@@ -10,6 +10,7 @@
 pub mod errors;
 pub mod handshake;
 pub mod lists;
+pub mod roots;
 pub mod sessions;
 pub mod stdout;
 pub mod streams;

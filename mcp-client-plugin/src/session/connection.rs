@@ -17,6 +17,7 @@ use crate::config::Settings;
 use crate::failure::Failure;
 use crate::inbox::Inbox;
 use crate::negotiated::NegotiatedSession;
+use crate::quirks::roots::FirstRoots;
 use crate::setup::Setup;
 use crate::transport::Link;
 
@@ -24,6 +25,7 @@ pub struct Session {
     pub settings: Arc<Settings>,
     pub inbox: Arc<Inbox>,
     pub runtime: Runtime,
+    pub first_roots: FirstRoots,
     pub(super) setup: Arc<Setup>,
     pub(super) link: Links,
     pub(super) identity: OnceLock<Identity>,

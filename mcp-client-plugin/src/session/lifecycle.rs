@@ -37,6 +37,7 @@ impl Session {
             settings: Arc::clone(settings),
             inbox,
             runtime: runtime.clone(),
+            first_roots: Default::default(),
             setup,
             link,
             identity: OnceLock::new(),

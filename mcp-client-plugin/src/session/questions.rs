@@ -29,6 +29,10 @@ pub async fn answer_all(session: Arc<Session>, mut asked: mpsc::Receiver<Questio
 
 impl Session {
     async fn respond_to(&self, Question { request, recipient, withdrawn }: Question) {
+        let is_for_roots = request.method() == method::LIST_ROOTS;
+        if is_for_roots {
+            let _ = self.first_roots.asked.set(());
+        }
         let outcome = tokio::select! {
             biased;
             // The server expects no answer any more. Dropping the future takes the request away from the caller.
@@ -43,6 +47,9 @@ impl Session {
         let _ = self.link.ready().await;
         let negotiated = self.latest_negotiated();
         let _ = self.runtime.timeout(ONE_WAY_TIMEOUT, self.send_one_way(&negotiated, "", &encode)).await;
+        if is_for_roots {
+            let _ = self.first_roots.answered.set(());
+        }
     }
 
     async fn outcome_of(&self, request: &Message, recipient: Option<Recipient>) -> Result<String, RpcError> {

@@ -290,6 +290,9 @@ impl Supervisor<'_> {
             return Err(Failure::Lost(format!("{timeout}{}", session.recent_output())));
         };
         let first_list = started?;
+        if settings.roots {
+            session.first_roots.applied(runtime).await;
+        }
         *connected_at = Some(runtime.now());
         if settings.target.remote().is_some() {
             self.log_event("connected");

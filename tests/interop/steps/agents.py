@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from agent_model import Json, calling, tools_in
+from gateway.real import NPM
 from kit import Scene, Word, fixture, free_port, node, npm
 
 PACKAGES = [
@@ -129,3 +130,10 @@ def step_opencode(scene: Scene) -> None:
     entry = {"type": "local", "command": [ledger(scene)], "environment": VARIABLES}
     text = f'{{\n  // The books.\n  "mcp": {json.dumps({"ledger": entry})},\n}}\n'
     check(scene, "opencode", ".config/opencode/opencode.jsonc", text, command_for)
+
+
+def step_a_call_that_waits_for_the_filesystem_server_finds_its_roots_applied(scene: Scene) -> None:
+    scene.use_npm(*NPM)
+    scene.configure(files={"transport": "stdio", "command": "mcp-server-filesystem", "roots": True})
+    for _ in range(3):
+        assert str(scene.dir) in scene.cordis("call", "files.list_allowed_directories")
