@@ -131,3 +131,13 @@ fn an_unset_variable_is_told_at_once() {
     scene.write("mcp.json", json!({"mcpServers": {"a": entry(json!({"env": {"A": "${UNSET_ONE}"}}))}}));
     scene.run(&["import", "mcp.json", "--write"]).exits(0).says("UNSET_ONE is not set");
 }
+
+#[test]
+fn a_token_without_digits_in_an_address_is_a_secret_and_a_long_name_is_not() {
+    let scene = Scene::new();
+    let token = "qWnRTbzKpLxeGHmvYsDjUcaF";
+    let env =
+        json!({"HOOK": format!("https://hooks.example/services/{token}"), "TASK": "GetAllOpenPullRequestsForUser"});
+    scene.write("mcp.json", json!({"mcpServers": {"a": {"command": "x", "env": env}}}));
+    scene.run(&["import", "mcp.json"]).exits(0).hides(token).says("GetAllOpenPullRequestsForUser");
+}

@@ -123,8 +123,16 @@ pub fn random_runs(text: &str) -> impl Iterator<Item = &str> {
     };
     let runs = text.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
     runs.filter(move |run| {
-        run.len() >= MIN_LENGTH && run.as_bytes().windows(2).filter(is_switch).count() >= MIN_SWITCHES
+        run.len() >= MIN_LENGTH
+            && (run.as_bytes().windows(2).filter(is_switch).count() >= MIN_SWITCHES || has_random_case(run))
     })
+}
+
+/// One token in ten has hardly any digits. Names in camel case have fewer capitals, or change their case less often.
+fn has_random_case(run: &str) -> bool {
+    let capitals = run.bytes().filter(u8::is_ascii_uppercase).count();
+    let changes = run.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_lowercase() != pair[1].is_ascii_lowercase());
+    !run.contains(['-', '_']) && capitals * 10 >= run.len() * 3 && changes.count() * 3 >= run.len()
 }
 
 /// What follows `Basic ` in the header that a URL's user and password become.
