@@ -17,6 +17,7 @@ use crate::spool::{Spool, Spooled};
 const MIB: usize = 1 << 20;
 const FOR_LARGE_REQUESTS: usize = 128 * MIB;
 const FOR_SMALL_REQUESTS: usize = 64 * MIB;
+#[cfg(feature = "http")]
 const FOR_ARRIVING_BODIES: usize = 32 * MIB;
 const FOR_RESULTS: usize = 32 * MIB;
 /// The most that one result counts as, so that small ones need not go to disk beside it.

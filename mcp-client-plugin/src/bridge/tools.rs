@@ -91,7 +91,8 @@ impl Bridge {
             permit.begin(session.pid());
         }
         let answer = match action {
-            Action::Call(tool) => match tool.call(session, &call.arguments, base).await {
+            // Boxed, because two small futures come from the allocator's cache, and one large one does not.
+            Action::Call(tool) => match Box::pin(tool.call(session, &call.arguments, base)).await {
                 Err(refusal) if is_header_mismatch(&refusal) => {
                     Box::pin(call_with_new_headers(tool, session, &call.arguments, base, refusal)).await
                 }
