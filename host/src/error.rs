@@ -84,12 +84,16 @@ impl From<Failure> for RequestError {
     }
 }
 
+fn list_rows(ids: &[String]) -> String {
+    if ids.is_empty() { "the config has no rows".into() } else { format!("the rows are: {}", ids.join(", ")) }
+}
+
 /// Why something could not be done with a row.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum RowError {
     /// No row has this id or label.
-    #[error("no row is called {name}; the rows are: {}", known.join(", "))]
+    #[error("no row is called {name}; {}", list_rows(known))]
     Unknown {
         /// What was asked for.
         name: String,

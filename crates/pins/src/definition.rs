@@ -1,6 +1,7 @@
 //! One pinned tool or prompt, and whether a server still says the same.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use cordis_secrets::text::redact_definition;
 use mcp_wire::{Object, json};
@@ -14,6 +15,9 @@ use crate::layout;
 #[derive(Debug, Clone, Serialize)]
 #[serde(transparent)]
 pub struct Definition(Box<RawValue>);
+
+/// By the names that the server itself uses.
+pub type Definitions = BTreeMap<String, Definition>;
 
 /// How a server's present definition compares with the pinned one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

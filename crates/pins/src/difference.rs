@@ -5,9 +5,9 @@ use std::fmt;
 
 use mcp_wire::Object;
 
-use crate::definition::{Definition, Verdict};
+use crate::definition::{Definition, Definitions, Verdict};
 use crate::layout;
-use crate::pins::{Definitions, Pins};
+use crate::pins::Pins;
 
 /// A name is cut to this many characters in a summary.
 const MAX_NAME_LENGTH: usize = 128;

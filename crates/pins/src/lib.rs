@@ -13,7 +13,7 @@ pub mod prompts;
 
 pub use mcp_wire::protocol::kind::{PROMPT, SERVER};
 
-pub use crate::definition::{Definition, Verdict};
+pub use crate::definition::{Definition, Definitions, Verdict};
 pub use crate::difference::{Change, Difference, differences};
 pub use crate::lock::{FILE_NAME, Lock, LockError};
-pub use crate::pins::{Definitions, PINNED_KINDS, Pins, refusal};
+pub use crate::pins::{PINNED_KINDS, Pins, refusal};

@@ -1,18 +1,13 @@
 //! What is pinned of one row.
 
-use std::collections::BTreeMap;
-
 use mcp_wire::protocol::kind;
 use serde::{Deserialize, Serialize};
 
-use crate::definition::{Definition, Verdict};
+use crate::definition::{Definition, Definitions, Verdict};
 use crate::{handshake, prompts};
 
 /// The kinds of a row's entries that pins cover, besides its tools. Resources are data, and change all the time.
 pub const PINNED_KINDS: [&str; 2] = [kind::SERVER, kind::PROMPT];
-
-/// By the names that the server itself uses.
-pub type Definitions = BTreeMap<String, Definition>;
 
 /// All text of a row that a model reads before it has asked for anything.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -4,8 +4,7 @@ use mcp_wire::protocol::method;
 pub use mcp_wire::protocol::method::LIST_PROMPTS as LIST;
 use mcp_wire::{Object, json};
 
-use crate::definition::Verdict;
-use crate::pins::Definitions;
+use crate::definition::{Definitions, Verdict};
 
 /// Whether pins have a say in requests of this method.
 pub fn covers(method: &str) -> bool {
