@@ -42,6 +42,9 @@ fn main() {
 fn run_command() -> ! {
     let cli = cli::parse();
     let is_gateway = matches!(cli.command, Command::Serve(_));
+    if !matches!(&cli.command, Command::Serve(options) if options.is_for_http()) {
+        this_process::use_one_heap();
+    }
     let is_background_host = matches!(cli.command, Command::BackgroundHost(_));
     if is_background_host {
         // SAFETY: nothing has been opened yet.

@@ -11,7 +11,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use crate::kit::{PRODUCT, Setup};
 
-const TOKEN: &str = "a-token-for-the-benchmark";
+pub const TOKEN: &str = "a-token-for-the-benchmark";
 const WINDOW: Duration = Duration::from_secs(2);
 const INITIALIZE: &str = r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"speed","version":"1"}}}"#;
 const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;

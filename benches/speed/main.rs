@@ -22,7 +22,7 @@ fn main() -> anyhow::Result<()> {
     let is_chosen = |section: &str| words.is_empty() || words.iter().any(|word| word == section);
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         if words.first().is_some_and(|word| word == record::GATEWAY) {
-            return record::serve(words.get(1)).await;
+            return record::serve(&words[1..]).await;
         }
         if is_chosen("library") {
             library::run().await?;

@@ -3,53 +3,78 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::process::Stdio;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use cordis_mcp::gateway::{Gateway, StreamOptions};
+use cordis_mcp::gateway::http::{Admission, bind};
+use cordis_mcp::gateway::{Gateway, StreamOptions, shared_client};
 use cordis_mcp::record::{CallReader, CallRecord};
 use tokio::net::unix::pipe;
 
 use crate::kit::{PRODUCT, ROUNDS, Setup, heading, median, row, this_program};
-use crate::load::StdioClient;
+use crate::load::{Measured, StdioClient, TOKEN, load_http, start_http};
 
 /// The first argument with which this program is a gateway.
 pub const GATEWAY: &str = "record-gateway";
+const RECORD: &str = "recording";
+const TOOL: &str = "s0__text";
+const SESSION_IDLE: Duration = Duration::from_secs(600);
 const STATE_FOLDER: &str = ".local/state/cordis-mcp";
 const IN_FLIGHT: [usize; 3] = [1, 32, 500];
 
-/// `serve` always records, so both sides of the comparison are this gateway. With a state folder, it records there.
-pub async fn serve(state_folder: Option<&String>) -> anyhow::Result<()> {
-    let mut builder = cordis_mcp::builder().config("cordis.yml").expect_client();
-    if let Some(folder) = state_folder {
-        builder = builder.layer(CallRecord::new(folder.as_ref()));
+/// `serve` always records, so both sides of the comparison are this gateway. Its arguments are [`RECORD`] or any other
+/// word, and then a port if it is to serve HTTP.
+pub async fn serve(arguments: &[String]) -> anyhow::Result<()> {
+    let mut builder = cordis_mcp::builder().config("cordis.yml");
+    if arguments.first().is_some_and(|word| word == RECORD) {
+        builder = builder.layer(CallRecord::new(STATE_FOLDER.as_ref()));
+    }
+    if let Some(port) = arguments.get(1) {
+        let admission = Admission { token: TOKEN.into(), named_tokens: None, hosts: Vec::new(), origins: Vec::new() };
+        let gateway = Gateway::new(builder.client(shared_client()).start()?);
+        gateway.serve_http(bind(port).await?, admission, SESSION_IDLE).await;
+        return Ok(());
     }
     let input = pipe::Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
     let output = pipe::Sender::from_owned_fd(io::stdout().as_fd().try_clone_to_owned()?)?;
     let options = StreamOptions { is_only_client: true, ..StreamOptions::default() };
-    Ok(Gateway::new(builder.start()?).serve(input, output, options).await?)
+    Ok(Gateway::new(builder.expect_client().start()?).serve(input, output, options).await?)
 }
 
 pub async fn run() -> anyhow::Result<()> {
     let setup = Setup::new([row(0, 20)])?;
-    compare_throughput(&setup).await?;
+    heading(
+        "The call record: calls a second through a gateway",
+        &["Transport", "In flight", "Without", "With", "Cost"],
+    );
+    let gateway = |arguments: &[&str]| setup.command(this_program(), &[&[GATEWAY], arguments].concat());
+
+    let mut on_stdio = Vec::new();
+    let mut over_http = Vec::new();
+    for mode in ["plain", RECORD] {
+        on_stdio.push(StdioClient::start(gateway(&[mode])).await?);
+        over_http.push(start_http(|port| Ok(gateway(&[mode, &port.to_string()]))).await?);
+    }
+    compare("stdio", async |side, in_flight| on_stdio[side].load(TOOL, in_flight).await).await?;
+    compare("HTTP", async |side, clients| load_http(over_http[side].1, "/mcp", TOOL, clients).await).await?;
     time_reading(&setup).await
 }
 
-async fn compare_throughput(setup: &Setup) -> anyhow::Result<()> {
-    heading("The call record: calls a second through a gateway on stdio", &["In flight", "Without", "With", "Cost"]);
-    let mut without = StdioClient::start(setup.command(this_program(), &[GATEWAY])).await?;
-    let mut with = StdioClient::start(setup.command(this_program(), &[GATEWAY, STATE_FOLDER])).await?;
+/// `load` is given 0 for the gateway without the record or 1 for that with it, and how many calls to keep in flight.
+async fn compare(
+    transport: &str,
+    mut load: impl AsyncFnMut(usize, usize) -> anyhow::Result<Measured>,
+) -> anyhow::Result<()> {
     for in_flight in IN_FLIGHT {
         let mut rates = [Vec::new(), Vec::new()];
         // They take turns, so that a change in the machine's speed falls on both.
         for _ in 0..ROUNDS {
-            for (gateway, rates) in [&mut without, &mut with].into_iter().zip(&mut rates) {
-                rates.push(gateway.load("s0__text", in_flight).await?.per_second());
+            for (side, rates) in rates.iter_mut().enumerate() {
+                rates.push(load(side, in_flight).await?.per_second());
             }
         }
         let [without, with] = rates.map(|mut rates| *rates.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1);
-        println!("| {in_flight} | {without:.0} | {with:.0} | {:.1}% |", (1.0 - with / without) * 100.0);
+        println!("| {transport} | {in_flight} | {without:.0} | {with:.0} | {:.1}% |", (1.0 - with / without) * 100.0);
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use nix::libc;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout};
 
-pub use crate::system::{hide_environment, return_free_memory, run_and_reap_orphans, set_name};
+pub use crate::system::{hide_environment, return_free_memory, run_and_reap_orphans, set_name, use_one_heap};
 
 /// The signal that ends a process which writes past its limit on file size, unless it is handled.
 pub const FILE_TOO_LARGE_SIGNAL: i32 = libc::SIGXFSZ;

@@ -23,7 +23,7 @@ pub struct Options {
     /// Serve /mcp and /mcp/NAME at HOST:PORT, or at PORT on loopback, instead of standard input and output. Clients need the bearer
     /// token in CORDIS_MCP_TOKEN, or else in the file that the log names, or one from `token add`
     #[arg(long = "http", value_name = "ADDR")]
-    address: Option<String>,
+    pub address: Option<String>,
     /// Accept this name in the Host header, besides localhost and IP addresses; may be repeated
     #[arg(long, value_name = "NAME", requires = "address")]
     allow_host: Vec<String>,

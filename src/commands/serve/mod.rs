@@ -40,6 +40,13 @@ pub struct Options {
     http: http::Options,
 }
 
+impl Options {
+    /// Whether it serves on several threads at once.
+    pub fn is_for_http(&self) -> bool {
+        self.http.address.is_some()
+    }
+}
+
 pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     let lineage = Lineage::of(app, options.name.as_deref())?;
     let search_model = options.search_model.find(&app.environment)?;

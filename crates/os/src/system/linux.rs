@@ -183,6 +183,14 @@ pub fn return_free_memory() {
     let _ = unsafe { libc::malloc_trim(0) };
 }
 
+/// Has all threads allocate from one heap. glibc otherwise gives each thread its own, and [`return_free_memory`] cannot
+/// shrink those. To be called before a thread is started, and only where threads rarely allocate at the same time.
+pub fn use_one_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes no pointers, and only sets a limit for heaps that are made later.
+    let _ = unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+}
+
 /// Keeps children, which run as the same user, from reading this process's variables and memory through `/proc`.
 ///
 /// # Safety

@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 use super::portable;
 pub use super::portable::{
     PIPES_ARE_EDGE_TRIGGERED, exit_descriptor, ignore_new_handshakes, mark_of, open_from_memory, peer_user,
-    run_and_reap_orphans, set_name, widen_pipe,
+    run_and_reap_orphans, set_name, use_one_heap, widen_pipe,
 };
 
 /// The highest id that the system gives a process.

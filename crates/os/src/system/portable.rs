@@ -120,6 +120,9 @@ pub fn set_name(_: &CStr) {}
 pub fn return_free_memory() {}
 
 /// Does nothing on this system.
+pub fn use_one_heap() {}
+
+/// Does nothing on this system.
 ///
 /// # Safety
 /// No other thread exists.
