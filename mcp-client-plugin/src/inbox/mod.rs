@@ -7,6 +7,8 @@ mod questions;
 mod recipients;
 mod requests;
 
+use std::time::Duration;
+
 use host_abi::{Caller, Row, Runtime};
 use mcp_wire::protocol::method;
 use mcp_wire::{Kind, Message, Payload, RpcError, Unreadable, json};
@@ -17,7 +19,7 @@ use self::questions::OpenQuestions;
 pub use self::questions::Question;
 pub use self::recipients::Recipient;
 use self::recipients::{KnownTask, Recipients};
-pub use self::requests::{Answer, Expected, TaskRole};
+pub use self::requests::{Answer, Delivery, Expected, TaskRole};
 use self::requests::{Origin, Purpose, Waiter, Waiters};
 use crate::failure::Failure;
 use crate::fairness::{self, Turn};
@@ -28,6 +30,10 @@ use crate::server_log::ServerLog;
 const QUESTION_BACKLOG: usize = 256;
 /// From this size on a message is checked on another thread. Below it, that takes 10 ms at most.
 const SLOW_TO_PARSE: usize = 8 << 20;
+/// The size from which a result is [handed over](Inbox::hand_over).
+const LARGE_RESULT: usize = 4 << 20;
+/// A program may stop polling a call, which must not hold up the server's other answers for long.
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Where a message has come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -93,7 +99,7 @@ impl Inbox {
     }
 
     /// Gives out the id of a new request, and where its answer will come. [`forget`](Self::forget) it if none does.
-    pub fn expect(&self, expected: Expected<'_>) -> Result<(u64, oneshot::Receiver<Answer>), Failure> {
+    pub fn expect(&self, expected: Expected<'_>) -> Result<(u64, oneshot::Receiver<Delivery>), Failure> {
         let mut state = self.state.lock();
         if let Some(cause) = self.closed.get() {
             return Err(cause.clone());
@@ -173,6 +179,10 @@ impl Inbox {
 
     /// Hands a request its answer, if it still waits for one.
     pub fn settle(&self, id: u64, answer: Answer) {
+        self.deliver(id, Delivery { answer, _receipt: None });
+    }
+
+    fn deliver(&self, id: u64, delivery: Delivery) {
         let mut state = self.state.lock();
         if state.notified_after.is_some_and(|earlier| id > earlier) {
             state.notified_after = None;
@@ -181,9 +191,9 @@ impl Inbox {
         drop(state);
         let Some(waiter) = waiter else { return };
         if let Some(origin) = &waiter.origin {
-            self.remember_sequel(id, &waiter.task, &origin.caller, &answer);
+            self.remember_sequel(id, &waiter.task, &origin.caller, &delivery.answer);
         }
-        let _ = waiter.answer.send(answer);
+        let _ = waiter.answer.send(delivery);
     }
 
     /// Fails all open and later requests. The first cause stands.
@@ -193,7 +203,7 @@ impl Inbox {
         let open = std::mem::take(&mut state.requests);
         drop(state);
         for waiter in open.into_values() {
-            let _ = waiter.answer.send(Err(cause.clone()));
+            let _ = waiter.answer.send(Delivery { answer: Err(cause.clone()), _receipt: None });
         }
     }
 
@@ -221,6 +231,9 @@ impl Inbox {
                     self.log.skip(line.text().as_bytes());
                 }
                 Ok(message) => match message.kind() {
+                    Kind::Result if source == Source::Stdout && length >= LARGE_RESULT => {
+                        Box::pin(self.hand_over(message)).await;
+                    }
                     Kind::Result | Kind::Error => self.take_response(message, source),
                     Kind::Notification => self.take_notification(&message, source),
                     Kind::Request => drop(self.questions.send(self.question(message, source)).await),
@@ -229,6 +242,15 @@ impl Inbox {
             }
             self.turn.spend(length).await;
         }
+    }
+
+    /// Reads no further until the caller has taken a large result. Callers on another thread may be busy, and their
+    /// results would pile up meanwhile.
+    async fn hand_over(&self, result: Message) {
+        let Some(id) = result.numeric_id() else { return self.take_response(result, Source::Stdout) };
+        let (receipt, taken) = oneshot::channel();
+        self.deliver(id, Delivery { answer: answer_in(result), _receipt: Some(receipt) });
+        let _ = self.runtime.timeout(HANDOVER_TIMEOUT, taken).await;
     }
 
     fn take_response(&self, response: Message, source: Source) {

@@ -12,6 +12,14 @@ use tokio::sync::{mpsc, oneshot, watch};
 use crate::failure::Failure;
 
 pub type Answer = Result<Message, Failure>;
+
+/// An answer on its way to the request that waits for it.
+pub struct Delivery {
+    pub answer: Answer,
+    /// Dropping it tells the reader that the answer has been taken.
+    pub _receipt: Option<oneshot::Sender<Infallible>>,
+}
+
 /// By their ids.
 pub type Waiters = FxHashMap<u64, Waiter>;
 
@@ -37,7 +45,7 @@ pub enum TaskRole {
 }
 
 pub struct Waiter {
-    pub answer: oneshot::Sender<Answer>,
+    pub answer: oneshot::Sender<Delivery>,
     pub purpose: Purpose,
     pub task: TaskRole,
     pub acknowledged: Option<watch::Sender<Option<String>>>,

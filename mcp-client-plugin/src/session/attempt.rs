@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use super::connection::Session;
 use super::request::{Request, Reservation};
 use crate::failure::Failure;
-use crate::inbox::{Answer, Expected};
+use crate::inbox::{Delivery, Expected};
 use crate::negotiated::NegotiatedSession;
 use crate::transport::{Link, Outgoing};
 
@@ -71,7 +71,7 @@ impl Session {
             }
         };
         open.answered = None;
-        answer.unwrap_or_else(|_| Err(Failure::closed()))
+        answer.map_or_else(|_| Err(Failure::closed()), |delivery| delivery.answer)
     }
 
     /// Sends a legacy request in a task of its own, which can go on reading the response after a cancellation.
@@ -101,7 +101,7 @@ struct OpenRequest<'a> {
     negotiated: &'a Arc<NegotiatedSession>,
     id: u64,
     /// `None` once the answer has been taken.
-    answered: Option<oneshot::Receiver<Answer>>,
+    answered: Option<oneshot::Receiver<Delivery>>,
     is_cancellable: bool,
     /// Whether the answer may be a task that only we know of, and so must cancel.
     creates_our_task: bool,
@@ -121,7 +121,7 @@ impl OpenRequest<'_> {
         let keep = async move {
             let server_is_done = async {
                 if let Some(answered) = answered
-                    && let Ok(Ok(result)) = answered.await
+                    && let Ok(Ok(result)) = answered.await.map(|delivery| delivery.answer)
                     && creates_our_task
                     && let Some(task_id) = created_task(&result)
                 {
