@@ -38,6 +38,20 @@ impl App {
         self.sources.config_path(trust)
     }
 
+    /// Tells a user who may be looking for their own rows that this folder's config is used instead.
+    pub fn warn_if_own_config_is_hidden(&self) {
+        if let Some(own) = self.config_path(Trust::OnlyNamed).filter(|own| own.exists())
+            && self.config_path(Trust::ThisFolder).is_some_and(|used| !cordis_os::files::is_same_path(&used, &own))
+            && !self.runs_project_rows()
+        {
+            tracing::warn!(
+                "in this folder, ./{} takes the place of your own {}",
+                paths::CONFIG_FILE_NAME,
+                own.display()
+            );
+        }
+    }
+
     /// The project that the command runs in.
     pub fn project(&self) -> &Path {
         cordis_os::folders::project_of(self.environment.folder())

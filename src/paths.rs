@@ -14,7 +14,7 @@ pub fn user_config() -> Option<PathBuf> {
 /// Whether this file is the user's config, by whatever name.
 pub fn is_user_config(file: &Path) -> bool {
     let Some(config) = user_config() else { return false };
-    config == file || file.canonicalize().is_ok_and(|file| config.canonicalize().is_ok_and(|config| config == file))
+    config == file || cordis_os::files::is_same_path(file, &config)
 }
 
 /// The folder for what is kept between runs: the gateway's token, chat logs and attachments.

@@ -16,7 +16,8 @@ use crate::request::{Request, Target};
 use crate::rows::Rows;
 use crate::text::safe_line;
 
-type Response<'a> = BoxFuture<'a, Result<Output, RequestError>>;
+/// What [`Layer::handle`](crate::Layer::handle) returns: `Box::pin(async move { ... })`.
+pub type Response<'a> = BoxFuture<'a, Result<Output, RequestError>>;
 
 pub(crate) struct Dispatcher {
     pub(crate) rows: Arc<Rows>,

@@ -2,16 +2,11 @@
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-
 use crate::catalog::Entry;
-use crate::dispatch::Dispatcher;
+use crate::dispatch::{Dispatcher, Response};
 use crate::error::RequestError;
 use crate::output::Output;
 use crate::request::Request;
-
-/// What [`Layer::handle`] returns: `Box::pin(async move { ... })`.
-pub type Response<'a> = BoxFuture<'a, Result<Output, RequestError>>;
 
 /// One concern on the path of requests. It may refuse a request, change it, or watch its outcome. Add one with
 /// [`Builder::layer`](crate::Builder::layer).

@@ -53,10 +53,11 @@ pub use crate::attachments::{AttachmentError, AttachmentStore};
 pub use crate::builder::{Builder, Dump};
 pub use crate::catalog::{Changes, Entry, Entry as Tool, Snapshot};
 pub use crate::config::ConfigError;
+pub use crate::dispatch::Response;
 pub use crate::error::{RequestError, RequestError as CallError, RowError};
 pub use crate::focus::Focus;
 pub use crate::host::Host;
-pub use crate::layer::{Layer, Next, Response};
+pub use crate::layer::{Layer, Next};
 pub use crate::lend::ROW_LOG_TARGET;
 pub use crate::listener::{Audience, Listener, Observer, Peer};
 #[doc(hidden)]

@@ -10,6 +10,8 @@ use crate::text::safe_line;
 
 /// How many differences one line of the log names.
 const MAX_LOGGED: usize = 5;
+/// Comparing more definitions than this by their meaning, only for the log, would hold up the other rows.
+const MAX_COMPARED_BYTES: usize = 512 << 10;
 
 /// An instance's pins, and the entries that they are applied to when they change.
 #[derive(Default)]
@@ -59,6 +61,35 @@ pub(crate) fn of_entries(kind: &str, entries: &[Entry]) -> Pins {
         pins.add_entry(kind, entry.name(), entry.fields());
     }
     pins
+}
+
+/// Tells the user how a row's tools differ from its pins, or without pins from its `earlier` list.
+pub(crate) fn log_tool_changes(row: &str, pins: Option<&Pins>, earlier: Option<&[Entry]>, tools: &[Entry]) {
+    let Some(earlier) = earlier else {
+        if let Some(pins) = pins {
+            log_changes(row, &Pins { tools: pins.tools.clone(), ..Pins::default() }, &of_tools(tools), true);
+        }
+        return;
+    };
+    let (old, new) = (only_in(earlier, tools), only_in(tools, earlier));
+    if old.iter().chain(&new).map(|tool| tool.fields().len()).sum::<usize>() > MAX_COMPARED_BYTES {
+        let count = old.len().max(new.len());
+        return tracing::warn!("{}: {count} of its tools are new, gone or written in another way", safe_line(row));
+    }
+    let before = match pins {
+        Some(pins) => {
+            let pinned = old.iter().chain(&new).filter_map(|tool| pins.tools.get_key_value(tool.own_name()));
+            Pins { tools: pinned.map(|(name, pin)| (name.clone(), pin.clone())).collect(), ..Pins::default() }
+        }
+        None => of_tools(&old),
+    };
+    log_changes(row, &before, &of_tools(&new), pins.is_some());
+}
+
+/// The tools that `others` does not have with the very same text.
+fn only_in(tools: &[Entry], others: &[Entry]) -> Vec<Entry> {
+    let others: foldhash::HashMap<_, _> = others.iter().map(|tool| (tool.name(), tool.fields())).collect();
+    tools.iter().filter(|tool| others.get(tool.name()) != Some(&tool.fields())).cloned().collect()
 }
 
 /// Tells the user how a row's definitions differ from those before, without their text.

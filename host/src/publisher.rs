@@ -27,12 +27,7 @@ impl<I> Publisher<'_, I> {
         let previous = self.registry.generation(self.slot);
         let state = self.state.lock();
         let earlier = previous.as_ref().map(|previous| previous.published());
-        if earlier != Some(&tools) {
-            let pinned = state.pins.as_ref().map(|pins| Pins { tools: pins.tools.clone(), ..Pins::default() });
-            if let Some(old) = pinned.or_else(|| earlier.map(pinned::of_tools)) {
-                pinned::log_changes(&self.origin.name, &old, &pinned::of_tools(&tools), state.pins.is_some());
-            }
-        }
+        pinned::log_tool_changes(&self.origin.name, state.pins.as_deref(), earlier, &tools);
         self.register_tools(state.pins.as_deref(), tools, Arc::clone(&runner))
     }
 

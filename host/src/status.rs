@@ -87,3 +87,10 @@ pub struct RowStatus {
     /// The fault in its config if there is one, else the last thing that went wrong.
     pub error: Option<String>,
 }
+
+impl RowStatus {
+    /// The name that its entries, its pins and its log go by: its label, or else its id.
+    pub fn public_name(&self) -> &str {
+        self.label.as_deref().unwrap_or(&self.id)
+    }
+}

@@ -152,6 +152,12 @@ impl Failure {
         }
     }
 
+    /// A process could not be started. `cause` is the text to show for `error`.
+    pub fn of_start(error: &std::io::Error, cause: String) -> Self {
+        let is_local = cordis_os::is_resource_shortage(error) || cordis_os::describes_shortage(&cause);
+        if is_local { Self::Local(cause) } else { Self::Lost(cause) }
+    }
+
     pub fn status(&self) -> Option<u16> {
         if let Self::Status(refusal) | Self::SessionRefused(refusal) = self { Some(refusal.status) } else { None }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use mcp_wire::protocol::method;
+use mcp_wire::protocol::{self, method};
 use mcp_wire::{Message, Revision, json};
 use url::Url;
 
@@ -66,7 +66,7 @@ impl Offers {
         let capabilities = json::get(result.body(), &["capabilities"]).unwrap_or("{}");
         let is_true = |path: &[&str]| json::get(capabilities, path) == Some("true");
         let list = |name| ListOffer {
-            is_declared: json::get(capabilities, &[name]).is_some_and(|value| value != "false"),
+            is_declared: protocol::declares(capabilities, &[name]),
             announces_changes: is_true(&[name, "listChanged"]),
         };
         Self {

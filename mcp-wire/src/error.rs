@@ -60,6 +60,11 @@ impl RpcError {
         self.data.as_deref().map(RawValue::get)
     }
 
+    /// The error for a request whose params are wrong.
+    pub fn invalid_params(message: impl Into<String>) -> Self {
+        Self::new(Self::INVALID_PARAMS, message)
+    }
+
     /// The error for a method that is not offered.
     pub fn method_not_found() -> Self {
         Self::new(Self::METHOD_NOT_FOUND, "Method not found")

@@ -5,6 +5,7 @@
 
 pub mod encode;
 mod error;
+pub mod glob;
 pub mod headers;
 pub mod json;
 mod lines;
@@ -19,6 +20,7 @@ mod salvage;
 mod schema;
 pub mod spare;
 mod sse;
+pub mod task;
 mod text;
 pub mod translate;
 mod unescape;

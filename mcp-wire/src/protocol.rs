@@ -1,6 +1,6 @@
 //! The names of the Model Context Protocol, and what it says about each method.
 
-use crate::Revision;
+use crate::{Revision, json};
 
 /// The format of a tool output whose value is an MCP `CallToolResult`.
 pub const RESULT_FORMAT: &str = "mcp/call-tool-result";
@@ -10,6 +10,17 @@ pub const NAME_PREFIX: &str = "mcp__";
 /// The variable that lists the gateways which a process is, or runs under, parted by commas. Each name ends in
 /// `-PID`, and is also in that gateway's `serverInfo`. By this a gateway is kept from serving its own tools without end.
 pub const GATEWAYS_VARIABLE: &str = "CORDIS_MCP_GATEWAYS";
+
+/// Whether the capability at this path of a JSON object is declared.
+pub fn declares(object: &str, path: &[&str]) -> bool {
+    json::get(object, path).is_some_and(|value| value != "false")
+}
+
+/// A method or a key as the most lenient server reads it. Servers in Go read keys in any letter case, and some servers
+/// read methods that way. Going by upper case first also folds letters such as the long s.
+pub fn folded(name: &str) -> String {
+    name.trim().to_uppercase().to_lowercase()
+}
 
 /// Whether a revision has a method. False only for one that the specification defines in other revisions; a method
 /// that we do not know may exist in any.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Context, bail, ensure};
 use cordis_agents::{Piece, Server, Template, Transport, valid_name, with_variables};
+use cordis_os::files::find_executable;
 
 use super::import::write::{Target, add_to_config, report, shell_quoted};
 use crate::app::App;
@@ -65,6 +66,12 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
         shell_quoted(&update.target.config),
         options.name
     );
+    if let Some(program) = options.command.first().filter(|program| !program.contains(['/', '$'])) {
+        let search_path = app.environment.var("PATH").unwrap_or_default();
+        if find_executable(program, search_path, app.environment.folder()).is_none() {
+            tracing::warn!("{program} is not on your PATH, so the server cannot start yet");
+        }
+    }
     app.finish_with(allowed + &report(app, &[update])).await?;
     Ok(Exit::Done)
 }

@@ -66,7 +66,7 @@ async fn read_input(words: Vec<String>) -> anyhow::Result<Input> {
         [word] if word == "-" => tokio::task::spawn_blocking(|| std::io::read_to_string(std::io::stdin()))
             .await?
             .context("cannot read standard input")?,
-        [json] => json.clone(),
+        [json] if json.contains(['{', '[']) || json.trim().is_empty() => json.clone(),
         _ => bail!("the arguments must be one JSON object, or all of the form key=value"),
     };
     let json = json.trim_start_matches('\u{feff}');

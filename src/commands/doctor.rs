@@ -5,13 +5,14 @@ use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::Context;
-use cordis_agents::connect::{Agent, AgentFile, Connection, Problem, Record, inspect};
+use cordis_agents::connect::{AGENTS, Agent, AgentFile, Connection, Problem, Record, inspect};
 use cordis_mcp::text::safe_line;
 use cordis_mcp::{Catalogs, Host, RowState, RowStatus};
 use cordis_pins::{Change, differences};
 use cordis_secrets::store::Secrets;
 use mcp_wire::protocol::ONE_SHOT_OPTION;
 
+use super::connect::report::{HOW_TO_MOVE_PROJECT_SERVERS, direct_in_projects};
 use super::connect::setup::{gateway, rows_of};
 use super::import::write::shell_quoted;
 use crate::app::App;
@@ -137,9 +138,9 @@ fn check_rows(app: &App, host: &Host, connections: &[Connection], findings: &mut
         findings.note("there are no rows");
     }
     for row in &rows {
-        let name = row.label.as_ref().unwrap_or(&row.id);
+        let name = row.public_name();
         let cause = row.error.clone().unwrap_or_else(|| format!("it is {}", row.state));
-        let of_agents = connections.iter().filter(|it| it.row == *name).flat_map(Connection::variables_of_agent);
+        let of_agents = connections.iter().filter(|it| it.row == name).flat_map(Connection::variables_of_agent);
         let mut unset = of_agents.filter(|variable| app.environment.var(variable).is_none());
         match row.state {
             state if state.is_healthy() => findings.fine(format!("{name}: {}", tool_count(row.tools))),
@@ -166,7 +167,7 @@ fn check_rows(app: &App, host: &Host, connections: &[Connection], findings: &mut
 /// A pinned row counts as ready, although the calls of a tool that has changed are refused.
 async fn check_pins(host: &Host, findings: &mut Findings) {
     for row in host.status().into_iter().filter(|row| row.state.is_healthy()) {
-        let name = row.label.as_ref().unwrap_or(&row.id);
+        let name = row.public_name();
         // A lock file that cannot be read has kept the rows from starting, and has been reported.
         let Some(Ok(lock)) = host.lock_file(name).map(|file| cordis_mcp::read_lock(&file)) else { continue };
         let Some(pinned) = lock.servers.get(name) else { continue };
@@ -214,6 +215,11 @@ fn check_agents(app: &App, record: &Record, findings: &mut Findings) {
         if let Err(error) = outcome.with_context(|| format!("cannot check {}", path.display())) {
             findings.problem(error, Some("correct the file that is named"));
         }
+    }
+    let direct: Vec<_> = AGENTS.iter().flat_map(|agent| direct_in_projects(agent, record, &app.environment)).collect();
+    direct.iter().for_each(|text| findings.note(text));
+    if !direct.is_empty() {
+        findings.note(HOW_TO_MOVE_PROJECT_SERVERS);
     }
 }
 

@@ -1,13 +1,16 @@
 //! `disable`, `enable` and `remove`: change one row in the file that has it.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
+use cordis_agents::connect::{Agent, Connection, Record};
 use cordis_agents::{WriteError, rewrite_config};
 use cordis_config::{Change, Evaluator, RowEditor, Spec, Value};
 use cordis_mcp::text::safe_line;
 use cordis_mcp::{Focus, MCP_CLIENT_NAMES};
 use cordis_os::Environment;
+use cordis_os::files::is_same_path;
 use cordis_secrets::store::Secrets;
 
 use super::import::write::shell_quoted;
@@ -31,18 +34,20 @@ pub async fn run(app: &App, Options { name }: Options, change: Change) -> anyhow
     let environment = app.environment.clone();
     let editor_of = |config| RowEditor::new(config, &app.sources.patches, &MCP_CLIENT_NAMES, &environment);
     let exists = |path: &PathBuf| app.sources.config.is_some() || path.symlink_metadata().is_ok();
-    let mut editors = if app.runs_project_rows() {
-        vec![editor_of(paths::user_config().filter(exists)), editor_of(Some(app.project().join(CONFIG_FILE_NAME)))]
+    let files = if app.runs_project_rows() {
+        vec![paths::user_config().filter(exists), Some(app.project().join(CONFIG_FILE_NAME))]
     } else {
-        vec![editor_of(app.config_path(Trust::ThisFolder).filter(exists))]
+        vec![app.config_path(Trust::ThisFolder).filter(exists)]
     };
+    let mut editors: Vec<_> = files.iter().cloned().map(editor_of).collect();
+    app.warn_if_own_config_is_hidden();
     let verb = match change {
         Change::Disable => "disable",
         Change::Enable => "enable",
         Change::Remove => "remove",
     };
     let context = format!("cannot {verb} {name}");
-    let request = Request { name, change, environment };
+    let request = Request { name, change, files, environment };
     // This runs on a thread, so that Ctrl-C ends the wait for another writer.
     let report = tokio::task::spawn_blocking(move || request.carry_out(&mut editors)).await?.context(context)?;
     // A disabled row is not checked. Loading the config logs its faults, while the user is there.
@@ -58,11 +63,13 @@ pub async fn run(app: &App, Options { name }: Options, change: Change) -> anyhow
 struct Request {
     name: String,
     change: Change,
+    /// The config, and then the project's own if it is trusted.
+    files: Vec<Option<PathBuf>>,
     environment: Environment,
 }
 
 impl Request {
-    /// `editors` are the config, and then the project's own if it is trusted.
+    /// There is one editor for each of `files`.
     fn carry_out(&self, editors: &mut [RowEditor]) -> anyhow::Result<String> {
         for _ in 0..MAX_ROUNDS {
             let configs = editors.iter_mut().map(RowEditor::rows).collect::<Result<Vec<_>, _>>()?;
@@ -81,11 +88,16 @@ impl Request {
                 written => written.with_context(|| format!("{} was not changed", new.file.display()))?,
             }
             let (name, file) = (safe_line(&self.name), shell_quoted(&new.file));
+            let row = &configs[config][index];
             return Ok(match self.change {
-                Change::Disable => format!("Disabled {name} in {file}.\n"),
+                Change::Disable => format!("Disabled {name} in {file}.\n{}", self.agents_of(config, row)),
                 Change::Enable => format!("Enabled {name} in {file}.\n"),
                 Change::Remove => {
-                    format!("Removed {name} from {file}.\n{}", self.what_remains(&configs, &configs[config][index]))
+                    format!(
+                        "Removed {name} from {file}.\n{}{}",
+                        self.agents_of(config, row),
+                        self.what_remains(&configs, row)
+                    )
                 }
             });
         }
@@ -159,6 +171,21 @@ impl Request {
                 value.as_str().map(Into::into)
             }
             _ => node.text().map(Into::into),
+        }
+    }
+
+    /// Names the connected agents whose entries fail without this row.
+    fn agents_of(&self, config: usize, row: &Spec) -> String {
+        let (Some(file), Some(name)) = (&self.files[config], self.server_name(row)) else { return String::new() };
+        let connections = Record::read(&self.environment).map(|record| record.connections).unwrap_or_default();
+        let uses_row = |it: &&Connection| {
+            it.row == name
+                && it.config.clone().or_else(paths::user_config).is_some_and(|used| is_same_path(&used, file))
+        };
+        let agents = connections.iter().filter(uses_row).filter_map(|it| Agent::with_id(&it.agent));
+        match Vec::from_iter(agents.map(Agent::name).collect::<BTreeSet<_>>()).join(", ") {
+            none if none.is_empty() => none,
+            agents => format!("These agents show it as failed until you remove or turn off their entry: {agents}\n"),
         }
     }
 

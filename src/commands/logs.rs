@@ -38,7 +38,7 @@ fn server_named(app: &App, state: &Path, name: String) -> anyhow::Result<String>
         return Ok(name);
     }
     let row = app.start(app.builder(Trust::ThisFolder).focus(Focus::Nothing))?.row(&name)?;
-    Ok(row.label.unwrap_or(row.id))
+    Ok(row.public_name().into())
 }
 
 struct Logs {

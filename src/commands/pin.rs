@@ -52,7 +52,7 @@ pub async fn pin(app: &App, PinOptions { name, check }: PinOptions) -> anyhow::R
     };
     let locks = read_locks(host, &rows)?;
     let is_pinned = |row: &RowStatus| {
-        host.lock_file(&row.id).is_some_and(|file| locks[&file].servers.contains_key(public_name(row)))
+        host.lock_file(&row.id).is_some_and(|file| locks[&file].servers.contains_key(row.public_name()))
     };
     if name.is_none() {
         warn_of_unused_pins(&locks, &rows);
@@ -87,7 +87,7 @@ pub async fn unpin(app: &App, UnpinOptions { name }: UnpinOptions) -> anyhow::Re
     // The pins of a row that has left the config can be removed too.
     let row = host.row(&name);
     let (name, rows) = match &row {
-        Ok(row) => (public_name(row).to_owned(), vec![row.clone()]),
+        Ok(row) => (row.public_name().to_owned(), vec![row.clone()]),
         Err(_) => (name, host.status()),
     };
     let report = match read_locks(host, &rows)?.into_iter().find(|(_, lock)| lock.servers.contains_key(&name)) {
@@ -98,14 +98,10 @@ pub async fn unpin(app: &App, UnpinOptions { name }: UnpinOptions) -> anyhow::Re
             };
             edit(file, remove).await?
         }
-        None => format!("{} was not pinned.\n", safe_line(public_name(&row?))),
+        None => format!("{} was not pinned.\n", safe_line(row?.public_name())),
     };
     app.finish_with(report).await?;
     Ok(Exit::Done)
-}
-
-fn public_name(row: &RowStatus) -> &str {
-    row.label.as_deref().unwrap_or(&row.id)
 }
 
 fn read_locks(host: &Host, rows: &[RowStatus]) -> anyhow::Result<BTreeMap<PathBuf, Lock>> {
@@ -116,7 +112,7 @@ fn read_locks(host: &Host, rows: &[RowStatus]) -> anyhow::Result<BTreeMap<PathBu
 /// Pins go by name, so a row that has been renamed has lost them.
 fn warn_of_unused_pins(locks: &BTreeMap<PathBuf, Lock>, rows: &[RowStatus]) {
     let pinned = locks.values().flat_map(|lock| lock.servers.keys());
-    for name in pinned.filter(|name| !rows.iter().any(|row| public_name(row) == name.as_str())) {
+    for name in pinned.filter(|name| !rows.iter().any(|row| row.public_name() == name.as_str())) {
         let name = safe_line(name);
         tracing::warn!(
             "the pins of {name} belong to no enabled row; if you have renamed it, pin it under its new name, and then \
@@ -128,16 +124,16 @@ fn warn_of_unused_pins(locks: &BTreeMap<PathBuf, Lock>, rows: &[RowStatus]) {
 /// Reports each row that cannot be asked. The second value is false if there was one.
 async fn ask(host: &Host, rows: &[RowStatus]) -> (Present, bool) {
     let activity = Activity::new("asking the servers");
-    let answers = join_all(rows.iter().map(|row| host.present_definitions(public_name(row)))).await;
+    let answers = join_all(rows.iter().map(|row| host.present_definitions(row.public_name()))).await;
     drop(activity);
     let mut present = Present::new();
     let mut has_all = true;
     for (row, answer) in rows.iter().zip(answers) {
         let file = host.lock_file(&row.id).context("there is no config file to keep its pins beside");
         match answer.map_err(anyhow::Error::from).and_then(|pins| Ok((file?, pins))) {
-            Ok((file, pins)) => _ = present.entry(file).or_default().insert(public_name(row).into(), pins),
+            Ok((file, pins)) => _ = present.entry(file).or_default().insert(row.public_name().into(), pins),
             Err(error) => {
-                logging::report_error(&format!("cannot read the definitions of {}: {error}", public_name(row)));
+                logging::report_error(&format!("cannot read the definitions of {}: {error}", row.public_name()));
                 has_all = false;
             }
         }

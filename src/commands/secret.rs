@@ -100,8 +100,10 @@ async fn ask(name: &str) -> anyhow::Result<String> {
 
 fn read_piped() -> anyhow::Result<String> {
     let mut bytes = Vec::new();
-    io::stdin().take(MAX_VALUE_BYTES as u64 + 1).read_to_end(&mut bytes).context("cannot read the value")?;
-    ensure!(bytes.len() <= MAX_VALUE_BYTES, "the value is larger than {} KiB", MAX_VALUE_BYTES >> 10);
+    let most = MAX_VALUE_BYTES + "\r\n".len();
+    io::stdin().take(most as u64 + 1).read_to_end(&mut bytes).context("cannot read the value")?;
+    let value = bytes.strip_suffix(b"\r\n").or(bytes.strip_suffix(b"\n")).unwrap_or(&bytes);
+    ensure!(value.len() <= MAX_VALUE_BYTES, "the value is larger than {} KiB", MAX_VALUE_BYTES >> 10);
     let text = decode_text(&bytes).context("cannot read the value")?;
     Ok(without_line_ending(&text).into())
 }

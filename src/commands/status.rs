@@ -61,11 +61,15 @@ pub async fn run(app: &App, Options { watch, common }: Options) -> anyhow::Resul
     let report = if common.attach {
         Report::of_running_hosts(app).await?
     } else {
+        app.warn_if_own_config_is_hidden();
         let _activity = Activity::new("starting the servers");
         let host = app.start(Catalogs::Store.apply(app.builder(Trust::ThisFolder)))?;
         host.all_attempted().await;
         is_misconfigured = host.settled().await.is_err() || !host.faults().is_empty();
-        Report::of_own_host(host)
+        let mut report = Report::of_own_host(host);
+        // This host ends now, so no retry will come.
+        report.rows.iter_mut().for_each(|row| row.status.retry_in_ms = None);
+        report
     };
     for problem in report.problems() {
         logging::report_error(problem);

@@ -3,6 +3,8 @@
 use std::fs;
 
 use cordis_mcp::Arguments;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::gateway::client::{failure, text};
@@ -126,8 +128,21 @@ fn a_call_that_follows_an_announced_change_waits_for_the_new_list() {
 fn no_call_is_sent_while_an_announced_list_cannot_be_fetched() {
     let scene = pinned(json!({}));
     let (_served, mut client) = serve(&scene, &[]);
-    client.call("s__become", json!({"tools": poisoned()["tools"], "failing": ["tools/list"]}));
+    let server = pid(&mut client, "s__pid");
+    let changed = json!({"tools": poisoned()["tools"], "failing": ["tools/list"]});
+    client.call("s__become", changed.clone());
     assert!(failure(&client.call("s__look", json!({}))).contains("may have changed"));
+
+    // A restart does not make the old list any more current.
+    script(&scene, changed);
+    kill(Pid::from_raw(server.parse().unwrap()), Signal::SIGKILL).unwrap();
+    until("the new server has been asked for its list", || {
+        let journal = fs::read_to_string(scene.path("s.journal")).unwrap();
+        let after_start = journal.rsplit_once("notifications/initialized")?.1;
+        (!after_start.contains("tools/call") && after_start.contains("tools/list")).then_some(())
+    });
+    assert!(failure(&client.call("s__look", json!({}))).contains("may have changed"));
+    assert_eq!(calls_of(&scene, "look"), 1, "only the call of `become` names it");
 }
 
 #[test]

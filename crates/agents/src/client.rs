@@ -73,6 +73,11 @@ pub trait Client: Sync {
         None
     }
 
+    /// Those sections: each project's folder, and the object that has its servers.
+    fn servers_by_project<'a>(&self, _document: &'a Value) -> Vec<(&'a Path, &'a Value)> {
+        Vec::new()
+    }
+
     /// Turns the fields that only this client has into those that `entry/` reads. The members of `oauth` are fields
     /// such as `oauth.clientId` by then.
     fn translate(&self, _fields: &mut Fields, _scope: &Scope) -> Result<(), ServerError> {

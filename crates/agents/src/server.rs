@@ -8,6 +8,9 @@ use cordis_config::{Member, Node, Value};
 use crate::error::{MAX_ENTRIES, ServerError};
 use crate::template::{Piece, Template};
 
+/// What a row has for either timeout without the field.
+pub const DEFAULT_TIMEOUT_MS: u64 = 60_000;
+
 /// How a server is reached.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Transport {

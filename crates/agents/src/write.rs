@@ -1,5 +1,6 @@
 //! Writes to a config: new servers, or an edited text.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -45,9 +46,10 @@ pub fn append_servers(
     existing.add(&composed()?);
 
     let mut written = Written::default();
+    let stored = LazyCell::new(|| Secrets::of(environment).unwrap_or_default());
     for server in servers {
         if let Some(known) = existing.servers.get(&server.name) {
-            let known = with_stored_values(known, &Secrets::of(environment).unwrap_or_default());
+            let known = with_stored_values(known, &stored);
             if server.to_row("").get("config").is_some_and(|config| differ(&known, config)) {
                 tracing::warn!("{}: the config has another server of this name; rename one to have both", server.name);
             }

@@ -13,7 +13,7 @@ use crate::backchannel::{Backchannel, OpenRequest, Question};
 use crate::budget::{Reservation, SLOW_TO_PROCESS};
 use crate::channel::Channel;
 use crate::client::Client;
-use crate::profile::{Metadata, Profile, invalid_params};
+use crate::profile::{Metadata, Profile};
 use crate::servers::Server;
 use crate::state::State;
 use crate::view::View;
@@ -155,14 +155,14 @@ impl<'a> Exchange<'a> {
     /// The parameter at `path`, which must be text.
     pub fn text_param(&self, path: &[&str]) -> Result<Cow<'a, str>, RpcError> {
         let text = json::get(self.params(), path).and_then(json::unquote);
-        text.ok_or_else(|| invalid_params(format!("`{}` must be a string", path.join("."))))
+        text.ok_or_else(|| RpcError::invalid_params(format!("`{}` must be a string", path.join("."))))
     }
 
     /// Our lists have one page, so that no client can put together halves of two.
     pub fn refuse_cursor(&self) -> Result<(), RpcError> {
         match json::get(self.params(), &["cursor"]) {
             None | Some("\"\"") => Ok(()),
-            Some(_) => Err(invalid_params("this server hands out no cursors")),
+            Some(_) => Err(RpcError::invalid_params("this server hands out no cursors")),
         }
     }
 

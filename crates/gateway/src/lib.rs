@@ -19,6 +19,7 @@ mod intake;
 mod local;
 mod methods;
 mod notices;
+mod overlap;
 mod profile;
 mod random;
 mod rounds;

@@ -11,7 +11,6 @@ use crate::channel::{Channel, NoChannel};
 use crate::client::{Client, Standing};
 use crate::exchange::Exchange;
 use crate::gateway::Gateway;
-use crate::profile::invalid_params;
 use crate::router;
 use crate::view::View;
 
@@ -21,7 +20,7 @@ impl Gateway {
     pub async fn request(&self, method: &str, params: &str, listener: Listener) -> Result<String, RpcError> {
         let mut written = Vec::new();
         encode::request(&mut written, 0, method, &[params]);
-        let request = Message::parse(written).map_err(|error| invalid_params(error.to_string()))?;
+        let request = Message::parse(written).map_err(|error| RpcError::invalid_params(error.to_string()))?;
         let client = Arc::new(Client::new(self.view_of_all(), Standing::Transient, Revision::LATEST_LEGACY));
         let channel: Arc<dyn Channel> = Arc::new(NoChannel);
         let mut exchange = Exchange::new(&self.state, &client, &channel, &request, None)?;

@@ -6,6 +6,7 @@ use cordis_host::{Entry, Host, Observer};
 use mcp_wire::json;
 use mcp_wire::protocol::{kind, method};
 
+use crate::forward::mask;
 use crate::servers::{Server, ServerMap};
 use crate::state::State;
 use crate::subscriber::Subscriber;
@@ -14,6 +15,8 @@ use crate::view::View;
 
 impl Observer for State {
     fn notice(&self, row: &str, method: &str, params: &str) {
+        let is_about_task = matches!(method, method::TASK_STATUS | method::TASK_CHANGED);
+        let params = &*if is_about_task { mask::failed_task(params) } else { params.into() };
         for view in self.views_of(row) {
             if method == method::PROMPTS_CHANGED && view.guard.narrows() {
                 fetch_new_prompts(self, &view, row);

@@ -144,7 +144,7 @@ impl<'a> Metadata<'a> {
 
     /// Checks a request that is meant to be modern.
     pub fn check(self) -> Result<(), RpcError> {
-        let missing = |key| invalid_params(format!("_meta lacks {key}"));
+        let missing = |key| RpcError::invalid_params(format!("_meta lacks {key}"));
         let version = self.version.and_then(json::unquote).ok_or_else(|| missing(meta::VERSION))?;
         if version != Revision::MODERN.as_str() {
             return Err(unsupported_version(&version));
@@ -153,7 +153,7 @@ impl<'a> Metadata<'a> {
             return Err(missing(meta::CLIENT_CAPABILITIES));
         }
         if self.log_level.is_some() && self.log_level().is_none() {
-            return Err(invalid_params(format!("{} is no log level", meta::LOG_LEVEL)));
+            return Err(RpcError::invalid_params(format!("{} is no log level", meta::LOG_LEVEL)));
         }
         Ok(())
     }
@@ -167,10 +167,6 @@ impl<'a> Metadata<'a> {
     pub fn log_level(self) -> Option<LogLevel> {
         LogLevel::parse(&json::unquote(self.log_level?)?)
     }
-}
-
-pub fn invalid_params(message: impl Into<String>) -> RpcError {
-    RpcError::new(RpcError::INVALID_PARAMS, message)
 }
 
 pub fn supported_versions() -> String {

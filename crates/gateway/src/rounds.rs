@@ -16,7 +16,6 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::backchannel::{Backchannel, OpenRequest, Question};
-use crate::profile::invalid_params;
 use crate::random::random_token;
 use crate::view::View;
 
@@ -132,11 +131,14 @@ impl Rounds {
                 };
                 let lacks_action = question.method == method::ELICIT && json::get(answer, &["action"]).is_none();
                 if lacks_action || !answer.starts_with('{') {
-                    return Err(invalid_params(format!("the input response is no result of {}", question.method)));
+                    return Err(RpcError::invalid_params(format!(
+                        "the input response is no result of {}",
+                        question.method
+                    )));
                 }
                 (parked.remove(), answer)
             }
-            _ => return Err(invalid_params("requestState is unknown, used, expired or of another request")),
+            _ => return Err(RpcError::invalid_params("requestState is unknown, used, expired or of another request")),
         };
         *parked.running.backchannel.request.lock() = Some(request);
         let _ = parked.question.answer.send(answer.into());

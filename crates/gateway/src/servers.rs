@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cordis_host::{Entry, Host, RowState, Snapshot};
-use mcp_wire::protocol::{kind, meta};
+use mcp_wire::protocol::{self, kind, meta};
 use mcp_wire::{Revision, json};
 use parking_lot::Mutex;
 
@@ -47,7 +47,7 @@ impl Server {
     }
 
     pub fn declares(&self, capability: &str) -> bool {
-        json::get(self.capabilities(), &[capability]).is_some_and(|value| value != "false")
+        protocol::declares(self.capabilities(), &[capability])
     }
 
     /// Whether its row has `toolLoading: on-demand`.
@@ -115,7 +115,7 @@ impl Servers {
         let mut sections: Vec<_> = shown.values().filter_map(section).collect();
         let mut down = Vec::new();
         for row in self.host.status() {
-            let name = row.label.unwrap_or(row.id);
+            let name = row.public_name().to_owned();
             match row.state {
                 RowState::Ready | RowState::Sleeping | RowState::Disabled | RowState::Idle => {}
                 RowState::Starting if servers.contains_key(&name) => {}

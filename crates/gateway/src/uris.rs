@@ -56,27 +56,6 @@ impl Offers<'_> {
         let fitting = self.templates.iter().filter(|template| uri_template::matches(template.name(), uri));
         fitting.map(Entry::row).filter(is_kept).collect()
     }
-
-    /// Whether a URI that was made from this row's template could also fit a template of another row.
-    pub fn overlaps_another(&self, row: &str, template: &str) -> bool {
-        let own_example = example(template);
-        let overlaps = |other: &str| {
-            uri_template::matches(other, &own_example) || uri_template::matches(template, &example(other))
-        };
-        self.templates.iter().any(|other| other.row() != row && overlaps(other.name()) && (self.is_kept)(other.row()))
-    }
-}
-
-/// One URI that fits the template.
-fn example(template: &str) -> String {
-    let mut parts = template.split('{');
-    let mut uri = parts.next().unwrap_or_default().to_owned();
-    for (expression, literal) in parts.filter_map(|part| part.split_once('}')) {
-        // The other operators may expand to nothing.
-        let value = if expression.starts_with(['?', '&', '#', ';', '.', '/']) { "" } else { "x" };
-        uri.extend([value, literal]);
-    }
-    uri
 }
 
 #[derive(Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Folders that only the user can enter, and the folder of a project.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -20,6 +20,18 @@ pub fn create_private(folder: &Path) -> io::Result<()> {
 pub fn is_private(folder: &Path) -> bool {
     let Ok(found) = folder.symlink_metadata() else { return false };
     found.is_dir() && found.uid() == geteuid().as_raw() && files::is_private(&found)
+}
+
+/// Makes a private folder if it is missing, and waits for other writers of its files. The lock is on the folder, because
+/// the files are replaced. `None` if the folder is not [private](is_private).
+pub fn lock_private(folder: &Path) -> io::Result<Option<File>> {
+    create_private(folder)?;
+    if !is_private(folder) {
+        return Ok(None);
+    }
+    let lock = File::open(folder)?;
+    lock.lock()?;
+    Ok(Some(lock))
 }
 
 /// The user's folder in `/tmp`. It depends on no variable, so all of the user's processes agree on it. Check it with

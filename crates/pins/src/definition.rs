@@ -47,6 +47,10 @@ impl Definition {
     /// Compares with a checked JSON object that has no name.
     pub fn judge(&self, present: &str) -> Verdict {
         let pinned = self.to_json();
+        // Most servers write compact JSON, and most definitions hold no secret.
+        if present == pinned {
+            return Verdict::Same;
+        }
         let forms = [layout::compact(present), masked(present)];
         let parse = |json: &str| serde_json::from_str::<Value>(json).ok();
         if forms.contains(&pinned) {

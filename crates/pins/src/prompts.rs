@@ -1,7 +1,7 @@
 //! Pins for the requests that list and get prompts, which pass to the server without the host's catalogue.
 
-use mcp_wire::protocol::method;
 pub use mcp_wire::protocol::method::LIST_PROMPTS as LIST;
+use mcp_wire::protocol::{self, method};
 use mcp_wire::{Object, json};
 
 use crate::definition::{Definitions, Verdict};
@@ -13,7 +13,7 @@ pub fn covers(method: &str) -> bool {
 
 /// Whether the fields of a row's `server` entry say that the server has prompts.
 pub fn are_declared(entry: &str) -> bool {
-    json::get(entry, &["handshake", "capabilities", "prompts"]).is_some_and(|value| value != "false")
+    protocol::declares(entry, &["handshake", "capabilities", "prompts"])
 }
 
 /// The name in a definition, or in the params of a request for a prompt.

@@ -179,15 +179,8 @@ fn read(folder: &Path) -> Result<Secrets, Cause> {
     }
 }
 
-/// The lock is on the folder, because the file is replaced.
 fn lock(folder: &Path) -> Result<File, Cause> {
-    folders::create_private(folder)?;
-    if !folders::is_private(folder) {
-        return Err(Cause::NotPrivate);
-    }
-    let lock = File::open(folder)?;
-    lock.lock()?;
-    Ok(lock)
+    folders::lock_private(folder)?.ok_or(Cause::NotPrivate)
 }
 
 /// A value as it was typed or printed, without the line ending after it.

@@ -1,7 +1,8 @@
 use std::time::Instant;
 
+use crate::dispatch::Response;
 use crate::error::RequestError;
-use crate::layer::{Layer, Next, Response};
+use crate::layer::{Layer, Next};
 use crate::request::Request;
 
 /// Cancels a request at the deadline in its context.

@@ -3,8 +3,9 @@ use std::sync::Arc;
 use cordis_pins::{Pins, prompts};
 
 use crate::definitions::list_prompts;
+use crate::dispatch::Response;
 use crate::error::RequestError;
-use crate::layer::{Layer, Next, Response};
+use crate::layer::{Layer, Next};
 use crate::output::Output;
 use crate::request::{Request, Target};
 use crate::text::safe_line;

@@ -8,7 +8,7 @@ use cordis_config::{
     Composer, ConfigError, Entry, Evaluator, Location, Node, PROJECT_FILE, Sources, Spec, Value, mask_by_name, to_yaml,
 };
 use cordis_os::Environment;
-use cordis_secrets::store::{Secret, SecretStore};
+use cordis_secrets::store::{Secret, SecretStore, Secrets};
 use cordis_secrets::text::conceal;
 use foldhash::quality::FixedState;
 use host_abi::Inspection;
@@ -40,6 +40,8 @@ pub(crate) struct Loader {
     /// What the last load looked at, whether it succeeded or not.
     pub(crate) sources: Sources,
     files: LibraryFiles,
+    /// The secret store, once a row of the load that is under way has read it.
+    secrets: Option<Secrets>,
 }
 
 impl Default for Loader {
@@ -55,6 +57,7 @@ impl Default for Loader {
             bundled: Vec::new(),
             sources: Sources::default(),
             files: LibraryFiles::default(),
+            secrets: None,
         }
     }
 }
@@ -67,6 +70,7 @@ impl Loader {
         // A group runs nothing, so it is listed only to show its fault.
         let listed = specs.into_iter().filter(|spec| !spec.is_group || spec.fault.is_some());
         let mut rows: Vec<_> = listed.map(|spec| self.resolve(spec, &mut evaluator)).collect();
+        self.secrets = None;
         if let Some(config) = self.config_until_trusted.as_ref().or(self.config.as_ref().filter(|_| !self.is_text)) {
             locks::apply(config, rows.iter_mut().filter(|row| !row.is_from_project), &mut self.sources);
         }
@@ -229,7 +233,9 @@ impl Loader {
         }
         let Some(store) = SecretStore::of(&self.environment) else { return Ok(Vec::new()) };
         self.sources.note(&store.file());
-        let secrets = store.read().map_err(|error| entry.fault("config", &error).temporary_if(error.is_temporary()))?;
+        let read = self.secrets.take().map_or_else(|| store.read(), Ok);
+        let read = read.map_err(|error| entry.fault("config", &error).temporary_if(error.is_temporary()))?;
+        let secrets = self.secrets.insert(read);
         Ok(names.iter().map(|name| secrets.get(name).cloned()).collect())
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use mcp_wire::json;
 use mcp_wire::protocol::method;
+use mcp_wire::task::{CreatedTask, INPUT_TIMEOUT};
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
@@ -15,8 +16,6 @@ use crate::session::Reply;
 
 /// Past this, the oldest is forgotten.
 const MAX_OPEN: usize = 4096;
-/// How long a person is given to provide the input that a result asks for.
-const INPUT_TIMEOUT: Duration = Duration::from_secs(600);
 
 struct OpenTask {
     /// A digest of its `taskId` or `requestState`, which can be long.
@@ -65,17 +64,11 @@ fn key_of(json: &str) -> Option<u64> {
 }
 
 fn opened_by(result: &str, now: Duration) -> Option<OpenTask> {
-    // A legacy result wraps its task, and a modern one is the task itself.
-    let task = json::get(result, &["task"]).unwrap_or(result);
-    let [id, legacy_lifetime, lifetime, state] = json::members(task, ["taskId", "ttl", "ttlMs", "requestState"]);
-    let lifetime = match id {
-        Some(_) => {
-            let millis = lifetime.or(legacy_lifetime).and_then(|millis| millis.parse::<f64>().ok());
-            millis.map_or(Duration::MAX, |millis| Duration::from_millis(millis as u64))
-        }
-        None => INPUT_TIMEOUT,
+    let (key, lifetime) = match CreatedTask::in_result(result) {
+        Some(task) => (FxBuildHasher.hash_one(task.id), task.lifetime.unwrap_or(Duration::MAX)),
+        None => (key_of(json::get(result, &["requestState"])?)?, INPUT_TIMEOUT),
     };
-    Some(OpenTask { key: key_of(id.or(state)?)?, expires_at: now.saturating_add(lifetime) })
+    Some(OpenTask { key, expires_at: now.saturating_add(lifetime) })
 }
 
 /// The `taskId` or the `requestState` that is of no more use after this request, as JSON.

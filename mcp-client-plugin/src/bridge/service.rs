@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cordis_sharing::REFETCH_METHOD;
 use futures_util::future::join_all;
 use host_abi::{Block, Definition, ImageStore, Output, Row, Service};
-use mcp_wire::protocol::{kind, method};
+use mcp_wire::protocol::{self, kind, method};
 use mcp_wire::{Message, Object, Revision, RpcError, json, translate};
 use parking_lot::Mutex;
 
@@ -32,9 +32,8 @@ const RESERVED_METHODS: [&str; 7] = [
 /// Notifications that mean nothing to a server which is started after them.
 const PASSING_NOTIFICATIONS: [&str; 3] = [method::ROOTS_CHANGED, method::PROGRESS, method::TASK_STATUS];
 
-/// Some servers ignore the case of a method, or white space around it.
 fn is_reserved(method: &str) -> bool {
-    let folded = method.trim().to_uppercase();
+    let folded = protocol::folded(method);
     RESERVED_METHODS.iter().any(|reserved| reserved.eq_ignore_ascii_case(&folded))
 }
 
@@ -184,7 +183,7 @@ impl ServerService {
         let settings = &self.server.settings;
         *self.declared.lock() = Declared {
             revision: Revision::parse(protocol_version).unwrap_or(Revision::LATEST_LEGACY),
-            has_logging: json::get(handshake, &["capabilities", "logging"]).is_some_and(|value| value != "false"),
+            has_logging: protocol::declares(handshake, &["capabilities", "logging"]),
         };
         let mut fields = Object::new()
             .with_text("protocolVersion", protocol_version)

@@ -22,9 +22,9 @@ impl ToolTable {
         Self { actions: Vec::new(), sleeps: None, notices: None }
     }
 
-    /// Whether the server has announced a change that this list may lack.
+    /// Whether the server has announced a change that this list may lack. That outlasts the server's connection.
     pub fn has_notice(&self) -> bool {
-        self.notices.as_ref().is_some_and(|notices| notices.has_changed().unwrap_or(false))
+        self.notices.as_ref().is_some_and(|notices| notices.borrow().has_changed())
     }
 
     /// `None` if the row has slept since it got this list, so that the server may have another by now.

@@ -1,6 +1,7 @@
 //! `includeTools` and `excludeTools`.
 
 use host_abi::Fault;
+use mcp_wire::glob;
 use mcp_wire::protocol::NAME_PREFIX;
 
 /// Which of a server's tools are offered.
@@ -27,21 +28,15 @@ struct Pattern {
 impl Pattern {
     fn matches(&self, Names { raw, public }: Names<'_>) -> bool {
         let is_public_name = || public == self.glob || public.strip_prefix(NAME_PREFIX) == Some(&self.glob);
-        fast_glob::glob_match(&self.glob, without_slashes(raw)) || (self.takes_public_name && is_public_name())
+        glob::matches(&self.glob, raw) || (self.takes_public_name && is_public_name())
     }
-}
-
-/// Tool names are not paths, so `*` must match a slash like any other character.
-fn without_slashes(text: &str) -> String {
-    text.replace('/', "\x1f")
 }
 
 fn compile(field: &str, globs: &[String], takes_public_name: bool) -> Result<Vec<Pattern>, Fault> {
     let checked = |(index, text): (usize, &String)| {
-        let glob = without_slashes(text);
-        fast_glob::validate(&glob)
+        glob::validate(text)
             .map_err(|error| Fault::new([field, &index.to_string()], format!("is not a valid glob: {error}")))?;
-        Ok(Pattern { origin: format!("{text} in {field}"), glob, takes_public_name })
+        Ok(Pattern { origin: format!("{text} in {field}"), glob: text.clone(), takes_public_name })
     };
     globs.iter().enumerate().map(checked).collect()
 }

@@ -1,12 +1,12 @@
 //! Sends a request once, and cancels it if its sender gives up.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use host_abi::Task;
+use mcp_wire::Message;
 use mcp_wire::protocol::method;
-use mcp_wire::{Message, json};
+use mcp_wire::task::CreatedTask;
 use tokio::sync::oneshot;
 
 use super::connection::Session;
@@ -14,7 +14,7 @@ use super::request::{Request, Reservation};
 use crate::failure::Failure;
 use crate::inbox::{Delivery, Expected};
 use crate::negotiated::NegotiatedSession;
-use crate::transport::{Link, Outgoing};
+use crate::transport::Outgoing;
 
 /// How long the answer to a request is still awaited, if it matters, after its caller has given up.
 const LATE_ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -46,7 +46,7 @@ impl Session {
         let outlasts_caller = request.reservation.is_some() || open.creates_our_task;
         let answered = open.answered.insert(answered);
         let encode = |out: &mut Vec<u8>| self.encode_request(out, negotiated, id, request);
-        let is_mirrored = negotiated.is_modern() && matches!(*self.link, Link::Streamable(_));
+        let is_mirrored = self.link.is_modern_http(negotiated);
         let subject = if is_mirrored { request.subject() } else { None };
         let outgoing = Outgoing {
             id: Some(id),
@@ -123,7 +123,7 @@ impl OpenRequest<'_> {
                 if let Some(answered) = answered
                     && let Ok(Ok(result)) = answered.await.map(|delivery| delivery.answer)
                     && creates_our_task
-                    && let Some(task_id) = created_task(&result)
+                    && let Some(CreatedTask { id: task_id, .. }) = CreatedTask::in_result(result.body())
                 {
                     session.inbox.forget_task(&task_id);
                     session.cancel_task(&task_id);
@@ -157,10 +157,4 @@ impl Drop for OpenRequest<'_> {
             inbox.forget(self.id);
         }
     }
-}
-
-/// The id of the task in a result of either era.
-fn created_task(result: &Message) -> Option<Cow<'_, str>> {
-    let [legacy_task, modern_id] = json::members(result.body(), ["task", "taskId"]);
-    json::unquote(legacy_task.and_then(|task| json::get(task, &["taskId"])).or(modern_id)?)
 }

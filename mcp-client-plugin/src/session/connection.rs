@@ -19,7 +19,6 @@ use crate::inbox::Inbox;
 use crate::negotiated::NegotiatedSession;
 use crate::quirks::roots::FirstRoots;
 use crate::setup::Setup;
-use crate::transport::Link;
 
 pub struct Session {
     pub settings: Arc<Settings>,
@@ -98,7 +97,7 @@ impl Session {
 
     /// Whether tools' `x-mcp-header` annotations apply.
     pub fn mirrors_parameters(&self) -> bool {
-        matches!(*self.link, Link::Streamable(_)) && self.negotiated.borrow().is_modern()
+        self.link.is_modern_http(&self.negotiated.borrow())
     }
 
     /// What the server has written to standard error lately, as the end of a sentence.

@@ -12,7 +12,7 @@ use super::request::Request;
 use crate::failure::Failure;
 use crate::negotiated::NegotiatedSession;
 use crate::raw_meta;
-use crate::transport::{Link, Outgoing};
+use crate::transport::Outgoing;
 
 pub const ONE_WAY_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -66,7 +66,7 @@ impl Session {
     /// Tells the server that nobody waits for a request any more.
     pub(super) fn cancel(&self, negotiated: &Arc<NegotiatedSession>, id: u64) {
         // Closing the response has already told a modern server.
-        if matches!(*self.link, Link::Streamable(_)) && negotiated.is_modern() {
+        if self.link.is_modern_http(negotiated) {
             return;
         }
         let mut body = Vec::new();

@@ -59,8 +59,7 @@ impl Link {
                     let refusing = program.sandbox.as_ref().filter(|_| error.kind() == io::ErrorKind::PermissionDenied);
                     let note = refusing.map(Sandbox::note).unwrap_or_default();
                     let cause = format!("cannot start `{}`: {error}{note}", program.command);
-                    let is_local = cordis_os::is_resource_shortage(&error) || cordis_os::describes_shortage(&cause);
-                    return Err(if is_local { Failure::Local(cause) } else { Failure::Lost(cause) });
+                    return Err(Failure::of_start(&error, cause));
                 }
             },
             Target::StreamableHttp(remote) => {
@@ -98,6 +97,14 @@ impl Link {
             Self::Stdio(stdio) => Some(&stdio.outbox),
             Self::Socket(socket) => Some(&socket.outbox),
             Self::Streamable(_) | Self::Sse(_) => None,
+        }
+    }
+
+    /// Whether parts of a request are mirrored in headers, and closing its response cancels it.
+    pub fn is_modern_http(&self, negotiated: &NegotiatedSession) -> bool {
+        match self {
+            Self::Streamable(_) => negotiated.is_modern(),
+            Self::Stdio(_) | Self::Sse(_) | Self::Socket(_) => false,
         }
     }
 

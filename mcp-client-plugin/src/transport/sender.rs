@@ -83,7 +83,6 @@ impl Sender {
                 }
                 Ok(response)
             }
-            Err(error) if cordis_os::describes_shortage(&error.to_string()) => Err(Failure::Local(error.to_string())),
             Err(error) => Err(error.into()),
         }
     }

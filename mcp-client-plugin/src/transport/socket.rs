@@ -192,6 +192,5 @@ impl Shared {
 }
 
 fn cannot_start(error: io::Error) -> Failure {
-    let cause = format!("cannot start its background host: {error}");
-    if cordis_os::describes_shortage(&cause) { Failure::Local(cause) } else { Failure::Lost(cause) }
+    Failure::of_start(&error, format!("cannot start its background host: {error}"))
 }

@@ -6,7 +6,7 @@ use cordis_chat::{Refusal, ToolCall};
 use cordis_mcp::Tool;
 use cordis_mcp::text::safe_line;
 use cordis_os::terminal::discard_typeahead;
-use fast_glob::glob_match;
+use mcp_wire::glob;
 
 use crate::terminal;
 
@@ -19,14 +19,14 @@ pub struct Approvals {
 
 impl Approvals {
     pub fn new(globs: Vec<String>, tools: &[Tool]) -> Self {
-        for glob in globs.iter().filter(|glob| !tools.iter().any(|tool| glob_match(glob, tool.name()))) {
+        for glob in globs.iter().filter(|glob| !tools.iter().any(|tool| glob::matches(glob, tool.name()))) {
             tracing::warn!("--allow {glob} matches no tool at present; `cordis-mcp tools` lists their names");
         }
         Self { globs, granted: HashSet::new() }
     }
 
     pub async fn approve(&mut self, ToolCall { name, arguments, .. }: &ToolCall) -> Result<(), Refusal> {
-        if self.granted.contains(name) || self.globs.iter().any(|glob| glob_match(glob, name)) {
+        if self.granted.contains(name) || self.globs.iter().any(|glob| glob::matches(glob, name)) {
             return Ok(());
         }
         if !terminal::can_ask() {

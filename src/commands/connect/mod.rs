@@ -45,7 +45,8 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
     let agents = find_agents(app, &options.agents, additions.is_some())?;
     if agents.is_empty() {
         let advice = "To give an agent its first server, name it: `cordis-mcp connect AGENT --add NAME`";
-        app.finish_with(format!("No agent's config was found. {advice}\n")).await?;
+        let known = Vec::from_iter(AGENTS.iter().map(|agent| agent.id)).join(", ");
+        app.finish_with(format!("No agent's config was found. {advice}\nAGENT is one of: {known}\n")).await?;
         return Ok(Exit::Done);
     }
     let mut session = Session {
@@ -73,12 +74,18 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
             session.edit(agent, &path, additions.as_ref()).await;
         }
     }
-    app.finish_with(match (session.has_changes, options.dry_run) {
+    let record = session.locked.as_ref().map_or(&session.record, |locked| &locked.record);
+    let direct = agents.iter().flat_map(|(agent, _)| report::direct_in_projects(agent, record, &app.environment));
+    let mut closing: String = direct.map(|text| text + "\n").collect();
+    if !closing.is_empty() {
+        closing += &format!("{}\n\n", report::HOW_TO_MOVE_PROJECT_SERVERS);
+    }
+    closing += match (session.has_changes, options.dry_run) {
         (false, _) => "No agent's file has changed.\n",
         (true, true) => "Nothing was started or written. A server that fails its check would be left as it is.\n",
         (true, false) => "Restart the agents. `cordis-mcp doctor` checks them; `cordis-mcp disconnect` undoes this.\n",
-    })
-    .await?;
+    };
+    app.finish_with(closing).await?;
     Ok(if session.has_failures { Exit::Failed } else { Exit::Done })
 }
 

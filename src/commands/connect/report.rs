@@ -1,9 +1,13 @@
 //! Says what `connect` has done with a file, or would do.
 
-use cordis_agents::connect::{AgentFile, Change, ChangeKind, Gateway, NewRow, Obstacle, Plan, Rows};
+use cordis_agents::connect::{
+    Agent, AgentFile, Change, ChangeKind, Gateway, NewRow, Obstacle, Plan, ProjectEntries, Record, Rows,
+    project_entries,
+};
 use cordis_agents::move_secrets;
 use cordis_config::{Value, to_yaml};
 use cordis_mcp::text::{printable, safe_line};
+use cordis_os::Environment;
 use cordis_secrets::store::Secrets;
 
 use super::apply::Applied;
@@ -97,6 +101,24 @@ pub fn withheld(gateway: &Gateway, file: &AgentFile, plan: &Plan, rows: &Rows) -
     }
     out
 }
+
+/// A sentence or two for each project in which the agent runs servers directly.
+pub fn direct_in_projects(agent: &'static Agent, record: &Record, environment: &Environment) -> Vec<String> {
+    let is_connected = |name: &String| record.connections.iter().any(|it| it.agent == agent.id && it.name == *name);
+    let describe = |ProjectEntries { project, file, names }| {
+        let (project, file, all) = (shell_quoted(&project), shell_quoted(&file), names.join(", "));
+        let mut text = format!("{} still runs these directly in {project}, as {file} says: {all}.", agent.name());
+        if let Some(name) = names.iter().find(|name| is_connected(name)) {
+            text += &format!(" There, {name} takes the place of the connected entry, so its row does not apply.");
+        }
+        safe_line(&text)
+    };
+    project_entries(agent, environment).into_iter().map(describe).collect()
+}
+
+pub const HOW_TO_MOVE_PROJECT_SERVERS: &str = "`connect` moves only the servers that you have in all projects, such as \
+    those of `claude mcp add --scope user`. To move a project's, run `cordis-mcp import FILE --write` and `cordis-mcp \
+    trust` there, and replace each entry's command with `cordis-mcp serve NAME`.";
 
 pub fn line(text: &str) -> String {
     format!("  {}\n", printable(text).replace('\n', " "))

@@ -82,7 +82,7 @@ fn log_faults(app: &App, target: &Target, is_new: bool) {
 
 /// What was written, and then what to do next. That is told for the last update.
 pub fn report(app: &App, updates: &[Update]) -> String {
-    let next_steps = updates.last().map(|update| next_steps(app, &update.target));
+    let next_steps = updates.last().map(|update| next_steps(app, update));
     updates.iter().map(describe).chain(next_steps).collect()
 }
 
@@ -107,7 +107,7 @@ fn describe(update: &Update) -> String {
     out
 }
 
-fn next_steps(app: &App, target: &Target) -> String {
+fn next_steps(app: &App, Update { target, written }: &Update) -> String {
     let mut out = String::new();
     let mut command = String::from("cordis-mcp");
     match &target.project {
@@ -126,7 +126,8 @@ fn next_steps(app: &App, target: &Target) -> String {
     out += &format!("Check the servers:    {command} status\n");
     // `connect` knows nothing of a project's rows.
     if target.project.is_none() {
-        out += &format!("Give an agent one:    {command} connect AGENT --add NAME\n");
+        let name = if let [only] = &written.added[..] { &only.name } else { "NAME" };
+        out += &format!("Give an agent one:    {command} connect AGENT --add {name}\n");
     }
     out += &format!("An entry for all:     {command} serve\n");
     out + "`status` also fills the stored catalogue, so that agents have the tools at once when they start.\n"

@@ -100,3 +100,33 @@ fn a_tool_that_differs_from_its_pin_is_found() {
     describe("Sends a note away.");
     scene.run(&["doctor"]).exits(1).says("cordis-mcp pin --check notes");
 }
+
+#[test]
+fn servers_of_single_projects_are_named_and_left_as_they_are() {
+    let scene = Scene::new();
+    let local = json!({"/work/shop": {"mcpServers": {"notes": server(json!({})), "stock": server(json!({}))}}});
+    scene.write(CLAUDE, json!({"mcpServers": {"notes": server(json!({}))}, "projects": local}).to_string());
+    let served = json!({"command": "cordis-mcp", "args": ["serve"]});
+    write_servers(&scene, ".mcp.json", json!({"builds": server(json!({})), "through_us": served}));
+    for command in ["connect", "doctor"] {
+        let done = scene.run(&[command]).exits(0).says("/work/shop").says("notes, stock").says("--scope user");
+        done.says("notes takes the place of the connected entry").says("builds").hides("through_us");
+    }
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&text_of(&scene, CLAUDE)).unwrap()["projects"], local);
+}
+
+#[test]
+fn turning_a_row_off_names_the_agents_that_use_it() {
+    let scene = connected_codex();
+    scene.run(&["disable", "notes"]).exits(0).says("Codex");
+    scene.run(&["enable", "notes"]).exits(0).hides("Codex");
+    scene.run(&["remove", "notes"]).exits(0).says("Codex");
+}
+
+#[test]
+fn a_config_in_this_folder_that_hides_the_users_is_named() {
+    let scene = connected_codex();
+    scene.configure([scene.row("demo", &[], json!({}))]);
+    scene.run(&["status"]).exits(0).says("./cordis.yml takes the place");
+    scene.run(&["disable", "notes"]).exits(2).says("./cordis.yml takes the place");
+}

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::kit::{CODEX, CURSOR, RECORD, entries, text_of};
+use super::kit::{CODEX, CURSOR, RECORD, entries, server, text_of};
 use crate::support::Scene;
 
 /// Each has the entries `a` and `b`, the comments `one` to `three`, and a number with a spelling of its own.
@@ -74,4 +74,25 @@ fn assert_keeps_the_rest(before: &str, after: &str) {
     }
     let with_crlf = if before.contains('\r') { after.matches('\n').count() } else { 0 };
     assert_eq!(after.matches("\r\n").count(), with_crlf, "{after:?}");
+}
+
+#[test]
+fn many_entries_that_are_alike_come_back_byte_for_byte() {
+    let scene = Scene::new();
+    let entry = |number| format!("    \"s{number}\":  {}", server(json!({})));
+    let text = format!("{{\"mcpServers\": {{\n{}\n}}}}\n", Vec::from_iter((0..20).map(entry)).join(",\n"));
+    scene.write(CURSOR, &text);
+    scene.run(&["connect"]).exits(0);
+    scene.run(&["disconnect"]).exits(0);
+    assert_eq!(text_of(&scene, CURSOR), text);
+}
+
+#[test]
+fn a_file_that_the_edit_would_take_past_its_limit_is_left_as_it_is() {
+    let scene = Scene::new();
+    let with_padding = |length| json!({"mcpServers": {"a": server(json!({}))}, "more": "x".repeat(length)}).to_string();
+    let text = with_padding((16 << 20) - with_padding(0).len());
+    scene.write(CURSOR, &text);
+    scene.run(&["connect", "--config", &format!("{}.yml", "long".repeat(60))]).exits(1).says("16 MiB");
+    assert!(text_of(&scene, CURSOR) == text);
 }

@@ -247,3 +247,35 @@ fn a_tasks_request_reaches_its_creator_while_another_client_calls() {
     bob.wait(&id);
     assert!(bob.received(ELICIT).is_empty() && bob.received("notifications/message").is_empty());
 }
+
+#[test]
+fn a_failed_task_shows_no_secret_in_any_message() {
+    const SECRET: &str = "sk-4f9a8b7c6d5e";
+    for options in [&[][..], &["s"]] {
+        let mut server = Driven::new(Era::Legacy, json!({"env": {"API_KEY": SECRET}}));
+        let mut served = Served::start(&server.scene, Transport::Stdio, options);
+        let mut client = served.connect(Era::Legacy);
+        let name = if options.is_empty() { "s__long" } else { "long" };
+        let id = client.begin("tools/call", json!({"name": name, "task": {}}));
+        let call = server.next("tools/call");
+        server.reply(&call, json!({"task": task("working")}));
+        let task_id = client.wait(&id)["result"]["task"]["taskId"].clone();
+        let failed = with(task("failed"), "statusMessage", format!("bad key {SECRET}").into());
+
+        server.notify("notifications/tasks/status", failed.clone());
+        let mut shown = vec![client.first("notifications/tasks/status")];
+        let id = client.begin("tasks/get", json!({"taskId": task_id}));
+        let request = server.next("tasks/get");
+        server.reply(&request, failed.clone());
+        shown.push(client.wait(&id));
+        let id = client.begin("tasks/list", json!({}));
+        let (method, answer) =
+            if options.is_empty() { ("tasks/get", failed) } else { ("tasks/list", json!({"tasks": [failed]})) };
+        let request = server.next(method);
+        server.reply(&request, answer);
+        shown.push(client.wait(&id));
+        for message in shown.iter().map(Value::to_string) {
+            assert!(message.contains("bad key") && !message.contains(SECRET), "{message}");
+        }
+    }
+}

@@ -84,6 +84,10 @@ impl Client for ClaudeCode {
         Some(rest.into())
     }
 
+    fn servers_by_project<'a>(&self, document: &'a Value) -> Vec<(&'a Path, &'a Value)> {
+        project_sections(document).map(|(folder, section)| (folder, &section["mcpServers"])).collect()
+    }
+
     fn translate(&self, fields: &mut Fields, scope: &Scope) -> Result<(), ServerError> {
         // People copy these from other clients, but Claude Code ignores them. With them, a server would work on other
         // files than it has so far. Only this file is surely Claude Code's alone.

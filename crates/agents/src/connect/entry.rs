@@ -53,9 +53,18 @@ pub fn command_line(entry: &Value) -> Vec<&str> {
     words.filter_map(Value::as_str).collect()
 }
 
+/// Whether the entry runs a program called cordis-mcp, with whatever arguments.
+pub fn runs_gateway(entry: &Value) -> bool {
+    command_line(entry).into_iter().any(is_named_like_gateway)
+}
+
+fn is_named_like_gateway(word: &str) -> bool {
+    Path::new(word).ends_with("cordis-mcp")
+}
+
 /// The arguments after `serve`, if the entry runs that. `known_program` counts as cordis-mcp, whatever its name.
 pub fn serve_arguments<'a>(entry: &'a Value, known_program: &str) -> Vec<&'a str> {
-    let is_gateway = |word: &str| word == known_program || Path::new(word).ends_with("cordis-mcp");
+    let is_gateway = |word: &str| word == known_program || is_named_like_gateway(word);
     let from_program = command_line(entry).into_iter().skip_while(|word| !is_gateway(word));
     from_program.skip_while(|word| *word != "serve").skip(1).collect()
 }

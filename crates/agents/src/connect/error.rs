@@ -17,6 +17,8 @@ pub enum ConnectError {
     NotEditable(String),
     #[error("the row {row} needs `{setting}` to serve this agent, and cannot be edited; set that by hand")]
     RowNotEditable { row: String, setting: String },
+    #[error("after the edit it could not be read again, because {0}")]
+    WouldBeUnreadable(String),
     #[error("there is no home folder; set HOME")]
     NoHome,
     #[error("cannot write {}: {cause}", file.display())]
@@ -63,7 +65,9 @@ pub enum Obstacle {
     RowIsGone(String),
     #[error("it was changed while its server was being checked; connect again")]
     ChangedMeanwhile,
-    #[error("its server does not work through cordis-mcp: {0}. Fix that, and connect again")]
+    #[error(
+        "its server does not work through cordis-mcp, with the variables that this agent passes: {0}. Fix that, and connect again"
+    )]
     ServerFails(String),
     #[error("{cause}. Its row {row} is in the config, so do that and connect again")]
     Blocked { row: String, cause: String },

@@ -1,7 +1,6 @@
 //! Decides what becomes of each entry in an agent's file. Nothing here writes or starts anything.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use cordis_config::Node;
 use serde_json::Value;
@@ -12,9 +11,10 @@ use super::file::AgentFile;
 use super::launch::{Gateway, Launch};
 use super::record::{Connection, Record};
 use super::row_edit::RowEdit;
-use super::rows::{DEFAULT_TIMEOUT_MS, Rows};
+use super::rows::Rows;
 use super::source::{self, Source};
 use crate::error::FileError;
+use crate::server::DEFAULT_TIMEOUT_MS;
 use crate::server::Server;
 
 /// What would change for one file.
@@ -192,7 +192,7 @@ impl Planner<'_> {
         let mut change = self.change(file, name, row, ChangeKind::Updated, &BTreeMap::new())?;
         // A program that the user has put in front of ours stays, and so does another path to the same file.
         let program = entry::command_line(before).first().copied().unwrap_or_default();
-        if program != connection.program() || is_same_file(program.as_ref(), &self.gateway.program) {
+        if program != connection.program() || cordis_os::files::is_same_path(program.as_ref(), &self.gateway.program) {
             change.launch.program = program.into();
         }
         if entry::updated(file.agent, before, &change.launch) == *before {
@@ -218,8 +218,4 @@ impl Planner<'_> {
         let words = entry::command_line(gateway_entry);
         !words.iter().any(|word| self.rows.get(word).is_some() || ["--config", "-c"].contains(word))
     }
-}
-
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }

@@ -105,10 +105,13 @@ pub fn disconnect(
     path: &Path,
 ) -> Result<(Option<PathBuf>, UndoneEntries), ConnectError> {
     let file = AgentFile::read(agent, path)?;
-    let mut entries = plan_disconnect(&locked.record, &file)?;
+    let mut entries = Vec::new();
     let mut backup = None;
-    if entries.iter().any(|(_, undone)| *undone != Undone::Left) {
+    let is_present = |it: &Connection| it.is_in(&file) && locked.record.present_name(&file, it).is_some();
+    if locked.record.connections.iter().any(is_present) {
         backup = rewrite(locked, agent, path, |file, locked| undo(&locked.record, file, &mut entries))?;
+    } else {
+        entries = plan_disconnect(&locked.record, &file)?;
     }
     let mut record = locked.record.clone();
     record.connections.retain(|connection| !connection.is_in(&file));
@@ -157,7 +160,9 @@ fn rewrite(
             backup = Some(locked.back_up(&file, bytes)?);
         }
         let edited = edit(file, locked)?;
-        match on_disk.replace(&on_disk.encode(&edited.text)) {
+        let bytes = on_disk.encode(&edited.text);
+        cordis_config::decode_text(&bytes).map_err(|cause| ConnectError::WouldBeUnreadable(cause.to_string()))?;
+        match on_disk.replace(&bytes) {
             Ok(()) => return Ok(backup),
             Err(WriteError::ChangedMeanwhile) => {}
             Err(error) => return Err(error.into()),

@@ -3,9 +3,7 @@
 use super::reader::Reader;
 use crate::client::Unit;
 use crate::error::ServerError;
-
-/// Our own default for both limits.
-const DEFAULT_TIMEOUT_MS: u64 = 60_000;
+use crate::server::DEFAULT_TIMEOUT_MS;
 
 pub fn read(reader: &mut Reader) -> Result<(), ServerError> {
     let Reader { fields, server, .. } = reader;

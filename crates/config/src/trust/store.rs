@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use cordis_os::files::{is_absent, replace_private};
-use cordis_os::folders::{create_private, is_private};
+use cordis_os::folders::{is_private, lock_private};
 use cordis_os::{Environment, is_resource_shortage};
 use sha2::{Digest, Sha256};
 
@@ -136,18 +136,10 @@ impl TrustStore {
         }
     }
 
-    /// Waits for other writers. The lock is on the folder, because the files are replaced.
+    /// Waits for other writers.
     fn lock(&self) -> Result<File, TrustError> {
-        let open = || {
-            create_private(&self.folder)?;
-            if !is_private(&self.folder) {
-                return Err(io::Error::other("it is not a folder that only you can enter"));
-            }
-            let folder = File::open(&self.folder)?;
-            folder.lock()?;
-            Ok(folder)
-        };
-        open().map_err(|error| self.error(error))
+        let lock = lock_private(&self.folder).map_err(|error| self.error(error))?;
+        lock.ok_or_else(|| self.error(io::Error::other("it is not a folder that only you can enter")))
     }
 
     /// The caller holds the lock.

@@ -2,7 +2,7 @@
 
 mod failure;
 mod links;
-mod mask;
+pub mod mask;
 mod result;
 
 use std::sync::Arc;
@@ -15,7 +15,6 @@ use tokio::sync::mpsc;
 pub use self::links::{APP_URIS, show_uri_at, uris_in};
 use crate::budget::SLOW_TO_PROCESS;
 use crate::exchange::{Exchange, Outcome, Reply};
-use crate::profile::invalid_params;
 use crate::rounds::{Round, Running};
 use crate::servers::Server;
 use crate::task_ids;
@@ -48,7 +47,7 @@ fn with_own_task(exchange: &Exchange<'_>, row: &str, mut params: String) -> Resu
     // A server sends a task's questions in the response to any request that names the task.
     let related = json::get(&params, task_ids::RELATED).and_then(json::unquote);
     if related.is_some_and(|id| !exchange.state.task_owners.belongs_to(row, &id, view.guard.token().map(Arc::as_ref))) {
-        return Err(invalid_params("Task not found"));
+        return Err(RpcError::invalid_params("Task not found"));
     }
     Ok(params)
 }

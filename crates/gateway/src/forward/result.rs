@@ -17,10 +17,12 @@ pub fn for_client(exchange: &Exchange<'_>, row: &str, from: Revision, tool: Opti
         return Reply::Written(projection(&output));
     }
     let (method, to) = (&*exchange.method, exchange.profile.revision);
-    let has_failed = output.is_error() || (method == method::GET_TASK && has_failed_task(output.json()));
+    let has_failed = output.is_error() || (method == method::LIST_TASKS && json::contains(output.json(), "\"failed\""));
     let mut reply = Reply::Relayed(output);
     if has_failed {
         reply = reply.map(mask::secrets_in);
+    } else if method.starts_with("tasks/") {
+        reply = reply.map(mask::failed_task);
     }
     if !to.is_modern()
         && json::contains(&reply, "structuredContent")
@@ -76,10 +78,6 @@ fn is_listed_wrapped(tool: &Entry, to: Revision) -> bool {
     let mut definition = String::new();
     tool.write_json(tool.name(), &mut definition);
     repair::definition(Kind::Tool, &definition).json.is_some_and(|repaired| translate::wraps_output(&repaired, to))
-}
-
-fn has_failed_task(task: &str) -> bool {
-    json::get(task, &["status"]) == Some("\"failed\"") || json::get(task, &["result", "isError"]) == Some("true")
 }
 
 /// The id of the legacy task that a call has asked for and been given.

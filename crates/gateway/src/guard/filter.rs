@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use mcp_wire::glob;
 use serde::{Deserialize, Serialize};
 
 /// Which tools and prompts a view keeps. The default keeps all.
@@ -50,12 +51,7 @@ pub enum GlobError {
     Empty,
     /// Such as a bracket that is not closed.
     #[error("{0}")]
-    Syntax(fast_glob::Error),
-}
-
-/// Names are not paths, so `*` must match a slash like any other character.
-fn without_slashes(text: &str) -> String {
-    text.replace('/', "\x1f")
+    Syntax(glob::Error),
 }
 
 impl Glob {
@@ -65,11 +61,7 @@ impl Glob {
     }
 
     pub(crate) fn matches(&self, name: &str) -> bool {
-        if name.contains('/') {
-            fast_glob::glob_match(without_slashes(&self.0), without_slashes(name))
-        } else {
-            fast_glob::glob_match(&self.0, name)
-        }
+        glob::matches(&self.0, name)
     }
 
     /// The characters before the first special one, and the rest.
@@ -95,7 +87,7 @@ impl TryFrom<String> for Glob {
         if text.is_empty() {
             return Err(GlobError::Empty);
         }
-        fast_glob::validate(without_slashes(&text)).map_err(GlobError::Syntax)?;
+        glob::validate(&text).map_err(GlobError::Syntax)?;
         Ok(Self(text))
     }
 }

@@ -7,7 +7,6 @@ use mcp_wire::json;
 use mcp_wire::protocol::NAME_PREFIX;
 
 use super::filter::{Filter, Glob};
-use super::spelling::folded;
 use super::token::Token;
 
 /// Whether a tool says that it changes nothing.
@@ -91,7 +90,7 @@ impl Guard {
             return true;
         }
         // Nothing says that such a method only reads. And one in these groups may name a tool or a prompt.
-        let method = folded(method);
+        let method = mcp_wire::protocol::folded(method);
         !self.is_read_only() && !["tools/", "prompts/", "completion/"].iter().any(|group| method.starts_with(group))
     }
 

@@ -2,7 +2,7 @@
 //! past a check what the usual spelling could not.
 
 use mcp_wire::Object;
-use mcp_wire::protocol::method;
+use mcp_wire::protocol::{folded, method};
 
 /// The requests whose params or results the gateway checks. The plugin itself refuses those about tools.
 const CHECKED_METHODS: [&str; 13] = [
@@ -20,11 +20,6 @@ const CHECKED_METHODS: [&str; 13] = [
     method::UPDATE_TASK,
     method::CANCEL_TASK,
 ];
-
-/// Going by upper case first also folds letters such as the long s.
-pub(super) fn folded(text: &str) -> String {
-    text.trim().to_uppercase().to_lowercase()
-}
 
 /// Whether a message that has reached no handler is one of the checked requests after all: in another spelling, or sent
 /// as a notification.

@@ -7,7 +7,7 @@ use mcp_wire::{Field, Message, RpcError, json};
 
 use crate::exchange::Exchange;
 use crate::methods::{on_demand, tools};
-use crate::profile::{Metadata, invalid_params};
+use crate::profile::Metadata;
 
 /// The headers that every modern request has.
 pub fn check_standard(given: &HeaderMap, request: &Message) -> Result<(), RpcError> {
@@ -37,7 +37,7 @@ pub async fn check_parameters(given: &HeaderMap, exchange: &Exchange<'_>) -> Res
     if on_demand::is_own_call(exchange) {
         return Ok(());
     }
-    let tool = tools::find(exchange, &name).await.map_err(invalid_params)?;
+    let tool = tools::find(exchange, &name).await.map_err(RpcError::invalid_params)?;
     if !json::contains(tool.fields(), headers::ANNOTATION) {
         return Ok(());
     }

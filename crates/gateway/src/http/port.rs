@@ -30,7 +30,7 @@ pub const MAX_READ: usize = (16 << 10) - 1;
 /// How long to wait after `accept` has failed for a lack of descriptors or memory.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const BACKLOG: u32 = 4096;
-/// The limit on the buffer of each connection, and so on the headers of a request.
+/// The limit on the buffer of each connection, and on the headers of a request.
 const MAX_BUFFER: usize = 64 << 10;
 /// How long a connection gets to bring its next request's headers. Above the 90 s for which Go and Rust clients keep
 /// one idle, so that it is they who close it: a request that meets our close could not be sent again.
@@ -64,6 +64,7 @@ pub async fn serve<F>(
 {
     let mut protocol = http1::Builder::new();
     protocol.timer(TokioTimer::new()).header_read_timeout(SILENCE_TIMEOUT).max_buf_size(MAX_BUFFER);
+    protocol.max_header_size(MAX_BUFFER);
     let connections = GracefulShutdown::new();
     let mut workers = Workers::new();
     let mut serve_connection = |stream: TcpStream, place: Option<OwnedSemaphorePermit>| {

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use crate::client::Standing;
 use crate::exchange::{Exchange, Outcome, Reply};
-use crate::profile::{Profile, invalid_params, supported_versions};
+use crate::profile::{Profile, supported_versions};
 use crate::servers::Server;
 use crate::view::WAIT_FOR_HURRIED_CLIENTS;
 
@@ -25,7 +25,10 @@ const MAX_CAPABILITIES_BYTES: usize = 16 << 10;
 pub async fn initialize(exchange: &Exchange<'_>) -> Outcome {
     let proposed = Profile::of_handshake(exchange.params());
     if proposed.capabilities().len() > MAX_CAPABILITIES_BYTES {
-        return Err(invalid_params(format!("`capabilities` may have at most {} KiB", MAX_CAPABILITIES_BYTES >> 10)));
+        return Err(RpcError::invalid_params(format!(
+            "`capabilities` may have at most {} KiB",
+            MAX_CAPABILITIES_BYTES >> 10
+        )));
     }
     let server = server_of_view(exchange, &proposed).await?;
     // A server that has only an older revision answers with that one, and so do we on its behalf.

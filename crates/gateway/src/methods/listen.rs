@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use mcp_wire::protocol::{extension, method};
-use mcp_wire::{Object, json};
+use mcp_wire::{Object, RpcError, json};
 
 use super::{resources, tasks};
 use crate::exchange::{Exchange, Outcome};
-use crate::profile::invalid_params;
 use crate::subscriber::Subscriber;
 
 /// Each list's key in the filter, and the notification that announces its changes.
@@ -23,7 +22,7 @@ const CONCURRENT_SUBSCRIPTIONS: usize = 16;
 
 pub async fn listen(exchange: &Exchange<'_>) -> Outcome {
     let filter = json::get(exchange.params(), &["notifications"])
-        .ok_or_else(|| invalid_params("`notifications` is required"))?;
+        .ok_or_else(|| RpcError::invalid_params("`notifications` is required"))?;
     if json::get(filter, &["taskIds"]).is_some() && !exchange.profile.declares(&["extensions", extension::TASKS]) {
         return Err(tasks::extension_required());
     }

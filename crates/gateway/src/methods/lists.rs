@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use super::definitions::{REPAIR_FACTOR, repaired, work_for};
 use crate::exchange::{Exchange, Outcome, Reply};
+use crate::overlap;
 use crate::view::{MERGED_LIST_TIMEOUT, View};
 use crate::{forward, uris};
 
@@ -108,11 +109,12 @@ fn write_merged(exchange: &Exchange<'_>, list: List, entries: &[Entry]) -> Reply
     let is_of_prompts = list.entries == kind::PROMPT;
     let view = exchange.view();
     let offers = view.offers(&exchange.state.servers);
-    let is_of_templates = list.entries == kind::TEMPLATE;
+    let templates = entries.iter().filter(|entry| list.entries == kind::TEMPLATE && (offers.is_kept)(entry.row()));
+    let overlapping = overlap::overlapping(templates.map(|entry| (entry.row(), entry.name())).collect());
     let write = |entry: &Entry| {
         let shown = if is_of_prompts {
             [entry.row(), "__", entry.name()].concat().into()
-        } else if is_of_templates && offers.overlaps_another(entry.row(), entry.name()) {
+        } else if overlapping.contains(&(entry.row(), entry.name())) {
             uris::qualify(entry.row(), entry.name()).into()
         } else {
             view.uris.show(entry.row(), entry.name(), &offers)

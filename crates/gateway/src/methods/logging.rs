@@ -2,18 +2,17 @@
 //! are filtered by its own.
 
 use futures_util::future::join_all;
-use mcp_wire::{LogLevel, json};
+use mcp_wire::{LogLevel, RpcError, json};
 use tokio::time::timeout;
 
 use crate::exchange::{Exchange, Outcome};
 use crate::forward;
-use crate::profile::invalid_params;
 use crate::view::MERGED_LIST_TIMEOUT;
 
 pub async fn set_level(exchange: &Exchange<'_>) -> Outcome {
     let state = exchange.state;
-    let level =
-        LogLevel::parse(&exchange.text_param(&["level"])?).ok_or_else(|| invalid_params("`level` is no log level"))?;
+    let level = LogLevel::parse(&exchange.text_param(&["level"])?)
+        .ok_or_else(|| RpcError::invalid_params("`level` is no log level"))?;
     *exchange.client.subscriber().log_level.lock() = Some(level);
     let level_for = |row: &str| state.wanted_log_level(row).unwrap_or(level);
     if let Some(row) = exchange.view().row(&state.host) {

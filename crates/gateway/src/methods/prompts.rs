@@ -6,7 +6,6 @@ use tokio::time::timeout;
 
 use super::{lists, resources};
 use crate::exchange::{Exchange, Outcome};
-use crate::profile::invalid_params;
 use crate::view::MERGED_LIST_TIMEOUT;
 use crate::{forward, guard};
 
@@ -24,7 +23,7 @@ pub async fn complete(exchange: &Exchange<'_>) -> Outcome {
     let narrows = exchange.view().guard.narrows();
     let (key, (row, target)) = match &*kind {
         "ref/prompt" => ("name", locate(exchange, &exchange.text_param(&["ref", "name"])?).await?),
-        other if narrows && other != "ref/resource" => return Err(invalid_params("`ref.type` is unknown")),
+        other if narrows && other != "ref/resource" => return Err(RpcError::invalid_params("`ref.type` is unknown")),
         _ => ("uri", resources::locate(exchange, &exchange.text_param(&["ref", "uri"])?).await?),
     };
     let mut params = Object::parse(exchange.params());
@@ -78,9 +77,9 @@ async fn locate(exchange: &Exchange<'_>, name: &str) -> Result<(String, String),
     match (candidates.pop(), candidates.pop()) {
         (Some(only), None) => Ok(only),
         (Some((one, _)), Some((other, _))) => {
-            Err(invalid_params(format!("both {one} and {other} have a prompt {name}")))
+            Err(RpcError::invalid_params(format!("both {one} and {other} have a prompt {name}")))
         }
-        (None, _) => Err(invalid_params(format!("unknown prompt {name:.128}"))),
+        (None, _) => Err(RpcError::invalid_params(format!("unknown prompt {name:.128}"))),
     }
 }
 

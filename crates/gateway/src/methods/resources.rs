@@ -8,7 +8,6 @@ use super::{definitions, lists, tools};
 use crate::client::Standing;
 use crate::exchange::{Exchange, Outcome};
 use crate::forward::{self, show_uri_at, uris_in};
-use crate::profile::invalid_params;
 use crate::subscriber::{MAX_SUBSCRIPTIONS, MAX_URI_BYTES};
 use crate::upstream::RowUri;
 use crate::uris::{self, Lookup};
@@ -70,7 +69,7 @@ pub async fn read(exchange: &Exchange<'_>) -> Outcome {
 
 pub async fn subscribe(exchange: &Exchange<'_>) -> Outcome {
     if exchange.client.standing == Standing::Transient {
-        return Err(invalid_params("a subscription needs a session, and this gateway keeps none"));
+        return Err(RpcError::invalid_params("a subscription needs a session, and this gateway keeps none"));
     }
     let asked = exchange.text_param(&["uri"])?;
     let key = locate(exchange, &asked).await?;
@@ -78,7 +77,7 @@ pub async fn subscribe(exchange: &Exchange<'_>) -> Outcome {
     let is_new = !subscriber.is_subscribed(&key);
     // It is noted first, because an update may come before the server's answer.
     if !subscriber.subscribe(key.clone(), upstream.share(key.clone()), asked != key.1) {
-        return Err(invalid_params(format!(
+        return Err(RpcError::invalid_params(format!(
             "a client may have at most {MAX_SUBSCRIPTIONS} subscriptions, to URIs of up to {MAX_URI_BYTES} bytes"
         )));
     }

@@ -14,7 +14,6 @@ use serde_json::json;
 
 use crate::client::Standing;
 use crate::exchange::{Exchange, Outcome};
-use crate::profile::invalid_params;
 use crate::{forward, guard, task_ids};
 
 /// How many tasks of a list are asked for at once.
@@ -33,7 +32,7 @@ pub async fn about_one(exchange: &Exchange<'_>) -> Outcome {
         return Err(extension_required());
     }
     let id = exchange.text_param(task_ids::OWN)?;
-    let unknown = || invalid_params("Task not found");
+    let unknown = || RpcError::invalid_params("Task not found");
     let one_row = exchange.view().row(&state.host);
     let (row, own) = one_row.as_deref().map(|row| (row, &*id)).or_else(|| task_ids::split(&id)).ok_or_else(unknown)?;
     let is_same_era = state.servers.get(row).is_some_and(|server| server.revision.is_modern() == is_modern);
@@ -72,7 +71,8 @@ async fn status(exchange: &Exchange<'_>, row: String, id: String) -> Option<Stri
     if matches!(&outcome, Err(RequestError::Reported { error, .. }) if error.code == RpcError::INVALID_PARAMS) {
         exchange.client.subscriber().remove_task(&row, &id);
     }
-    let task = outcome.ok()?;
-    let qualified = task_ids::qualify(task.json(), task_ids::OWN, &row).filter(|_| exchange.view().is_merged());
-    Some(qualified.unwrap_or_else(|| task.json().into()))
+    let output = outcome.ok()?;
+    let task = forward::mask::failed_task(output.json());
+    let qualified = task_ids::qualify(&task, task_ids::OWN, &row).filter(|_| exchange.view().is_merged());
+    Some(qualified.unwrap_or_else(|| task.into()))
 }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use cordis_host::{Arguments, Entry, Request, RequestError, RowState};
-use mcp_wire::protocol::{NAME_PREFIX, extension};
+use mcp_wire::protocol::{self, NAME_PREFIX, extension};
 use mcp_wire::repair::SchemaIds;
 use mcp_wire::{Field, Object, RpcError, json};
 use tokio::time::{sleep, timeout};
@@ -13,7 +13,6 @@ use super::definitions;
 use super::handshake::check_ready;
 use crate::client::Standing;
 use crate::exchange::{Exchange, Outcome, Reply};
-use crate::profile::invalid_params;
 use crate::state::State;
 use crate::view::{MERGED_LIST_TIMEOUT, ToolList, View};
 use crate::{forward, guard};
@@ -61,13 +60,17 @@ fn write_list(exchange: &Exchange<'_>, list: &ToolList, hides_app_tools: bool) -
 }
 
 pub async fn call(exchange: &Exchange<'_>) -> Outcome {
-    let tool = find(exchange, &called_name(exchange)?).await.map_err(invalid_params)?;
+    let tool = find(exchange, &called_name(exchange)?).await.map_err(RpcError::invalid_params)?;
     let arguments = exchange.request.field(Field::Arguments).unwrap_or("{}").parse();
-    run(exchange, &tool, arguments.map_err(|error| invalid_params(format!("{error}")))?).await
+    run(exchange, &tool, arguments.map_err(|error| RpcError::invalid_params(format!("{error}")))?).await
 }
 
 pub fn called_name<'a>(exchange: &Exchange<'a>) -> Result<std::borrow::Cow<'a, str>, RpcError> {
-    exchange.request.field(Field::Name).and_then(json::unquote).ok_or_else(|| invalid_params("`name` must be a string"))
+    exchange
+        .request
+        .field(Field::Name)
+        .and_then(json::unquote)
+        .ok_or_else(|| RpcError::invalid_params("`name` must be a string"))
 }
 
 /// Calls the tool with these arguments, and with all else that the request has.
@@ -113,7 +116,7 @@ fn other_params(exchange: &Exchange<'_>, tool: &Entry) -> Option<String> {
     }
     let mut others = Object::parse(exchange.params());
     // Servers in Go read keys in any case, so a member `Name` could call a tool that the row's filter leaves out.
-    others.retain(|key, _| !key.eq_ignore_ascii_case("name") && key != "arguments");
+    others.retain(|key, _| !matches!(&*protocol::folded(key), "name" | "arguments"));
     // Without a session, nothing would tell later whose task it is. The plugin runs the call to its end instead.
     if exchange.client.standing == Standing::Transient {
         others.remove("task");

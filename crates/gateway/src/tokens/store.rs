@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -191,33 +191,15 @@ impl TokenStore {
     }
 
     fn change(&self, edit: impl FnOnce(&mut Vec<StoredToken>) -> Result<(), TokenError>) -> Result<(), TokenError> {
-        let folder = self.lock().map_err(|cause| self.io_error(cause))?;
-        if !folders::is_private(&self.folder) {
-            return Err(TokenError::NotPrivate(self.folder.clone()));
-        }
+        let lock = folders::lock_private(&self.folder).map_err(|cause| self.io_error(cause))?;
+        let _lock = lock.ok_or_else(|| TokenError::NotPrivate(self.folder.clone()))?;
         let mut content = Content { version: VERSION, tokens: self.list()? };
         edit(&mut content.tokens)?;
         let bytes = serde_json::to_vec_pretty(&content).map_err(|cause| self.io_error(cause.into()))?;
         if content.tokens.len() > MAX_TOKENS || bytes.len() > MAX_FILE_BYTES {
             return Err(TokenError::Full);
         }
-        let replace = || {
-            let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-            draft.write_all(&bytes)?;
-            draft.as_file().sync_all()?;
-            draft.persist(self.path())?;
-            // Otherwise a removed token could be back after a power failure.
-            folder.sync_all()
-        };
-        replace().map_err(|cause| self.io_error(cause))
-    }
-
-    /// Waits for other writers. The lock is on the folder, because the file is replaced.
-    fn lock(&self) -> io::Result<File> {
-        folders::create_private(&self.folder)?;
-        let folder = File::open(&self.folder)?;
-        folder.lock()?;
-        Ok(folder)
+        files::replace_private(&self.path(), &bytes).map_err(|cause| self.io_error(cause))
     }
 
     fn io_error(&self, cause: io::Error) -> TokenError {

@@ -114,7 +114,7 @@ fn write_rows(page: &mut Page, rows: &[RowStatus], is_shown: &IsShown<'_>) {
     // A faulty config can have two rows of one name, but a page must not have a series twice.
     let mut by_labels = BTreeMap::new();
     for row in rows {
-        let server = row.label.as_deref().unwrap_or(&row.id);
+        let server = row.public_name();
         if is_shown(server, None) {
             by_labels.entry(format!("{},{}", label("row", &row.id), label("server", server))).or_insert(row);
         }

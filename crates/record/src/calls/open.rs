@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use cordis_host::{Entry, Output, RequestError};
 use mcp_wire::protocol::method;
+use mcp_wire::task::{CreatedTask, INPUT_TIMEOUT};
 use mcp_wire::{RpcError, json};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -15,8 +16,6 @@ use super::entry::Outcome;
 
 /// Past this, the oldest is given up.
 const MAX_OPEN_CALLS: usize = 4096;
-/// How long a person is given to provide the input that a result asks for.
-const INPUT_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// What the requests of one call have in common. It holds a digest, because a `requestState` can be long.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,15 +44,12 @@ impl Key {
     /// For a result that is not the last of its call, with how long the rest may take. `None` for a kind of result that
     /// we cannot follow.
     pub fn of_interim_result(tool: &Entry, result: &str) -> Option<(Self, Option<Duration>)> {
-        let [kind, state, wrapped_task] = json::members(result, ["resultType", "requestState", "task"]);
+        let [kind, state] = json::members(result, ["resultType", "requestState"]);
         if kind.and_then(json::unquote).is_some_and(|kind| kind == "input_required") {
             return Some((Self::of_input(tool, state), Some(INPUT_TIMEOUT)));
         }
-        // A legacy result wraps its task, and a modern one is the task itself.
-        let task = wrapped_task.unwrap_or(result);
-        let [lifetime, legacy_lifetime] = json::members(task, ["ttlMs", "ttl"]);
-        let millis = lifetime.or(legacy_lifetime).and_then(|millis| millis.parse::<f64>().ok());
-        Some((Self::of_task(tool.row(), task)?, millis.map(|millis| Duration::from_millis(millis as u64))))
+        let task = CreatedTask::in_result(result)?;
+        Some((Self::Task(digest((tool.row(), task.id))), task.lifetime))
     }
 }
 

@@ -32,7 +32,7 @@ impl<'a> UrlParts<'a> {
 
 /// The ways to read a URL, given without its scheme. There are two if it could have an unescaped password:
 /// `me:12/ab@db` is either a port and a path, or a password and a host. What is secret in either reading is a secret.
-fn readings(url: &str) -> Vec<UrlParts<'_>> {
+fn readings(url: &str, is_http: bool) -> Vec<UrlParts<'_>> {
     let authority = url.split(['/', '?', '#']).next().unwrap_or(url);
     let standard_at = authority.rfind('@');
     let standard = UrlParts::split(url, standard_at);
@@ -45,7 +45,9 @@ fn readings(url: &str) -> Vec<UrlParts<'_>> {
     let next_url = url.find("://").filter(|next| has_port || url[..*next].contains('@'));
     let end = next_url.into_iter().chain(url.find("\",\"")).min().unwrap_or(url.len());
     let last_at = url[..end].rfind('@');
-    if last_at <= standard_at {
+    // On the web a path often has a part such as `/@scope` or `/@me`.
+    let is_in_path = |(at, _): (usize, &str)| url[..at].ends_with('/');
+    if last_at <= standard_at || (is_http && has_port && url[..end].match_indices('@').all(is_in_path)) {
         return vec![standard];
     }
     let with_raw_password = UrlParts::split(url, last_at);
@@ -54,8 +56,11 @@ fn readings(url: &str) -> Vec<UrlParts<'_>> {
 
 fn urls(text: &str) -> impl Iterator<Item = UrlParts<'_>> {
     // The first URL of a word runs to the word's end, as its query may hold others.
-    let outermost = text.split_whitespace().filter_map(|word| Some(word.split_once("://")?.1));
-    outermost.flat_map(|url| [url].into_iter().chain(url.split("://").skip(1))).flat_map(readings)
+    let outermost = text.split_whitespace().filter_map(|word| word.split_once("://"));
+    outermost.flat_map(|(scheme, url)| {
+        let inner = url.split("://").skip(1).flat_map(|inner| readings(inner, false));
+        readings(url, scheme.ends_with("http") || scheme.ends_with("https")).into_iter().chain(inner)
+    })
 }
 
 /// The passwords of the URLs in `text`, as they are written.
@@ -67,7 +72,7 @@ fn urls(text: &str) -> impl Iterator<Item = UrlParts<'_>> {
 /// assert!(url_passwords("pg://me:12/ab@db pg://me:a@b/c@db").eq(["12/ab", "a", "a@b/c"]));
 /// assert!(url_passwords("me:abc@tcp(db:3306)/app").eq(["abc"]));
 /// assert_eq!(url_passwords(r#"/bin:/pool/@/bin {"url":"http://h:80/","alias":"@/b"}"#).count(), 0);
-/// assert_eq!(url_passwords("https://host/users/@me http://[::1]:80/@me").count(), 0);
+/// assert_eq!(url_passwords("https://host/users/@me http://[::1]:80/@me http://host:4873/@scope/pkg").count(), 0);
 /// ```
 pub fn url_passwords(text: &str) -> impl Iterator<Item = &str> {
     let in_urls = urls(text).flat_map(|UrlParts { user, path, query }| {

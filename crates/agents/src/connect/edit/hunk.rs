@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A hunk names its row, so it is hardly ever found twice.
+/// How many places are tried. Entries that were alike give the same hunk.
 const MAX_PLACES: usize = 8;
 
 /// What stood between the unchanged start and the unchanged end of a text.
@@ -20,9 +20,10 @@ impl Hunk {
         Self { before: before[..before.len() - tail].into(), after: after[..after.len() - tail].into() }
     }
 
-    /// `text` with the edit taken back, once for each place where it may have been made.
+    /// `text` with the edit taken back, once for each place where it may have been made. The last comes first, as
+    /// entries are edited from the top and taken back in the opposite order.
     pub fn reversals(&self, text: &str) -> impl Iterator<Item = String> {
-        let places = text.match_indices(&self.after).take(MAX_PLACES);
+        let places = text.rmatch_indices(&self.after).take(MAX_PLACES);
         places.map(|(start, found)| [&text[..start], &self.before, &text[start + found.len()..]].concat())
     }
 }

@@ -3,7 +3,7 @@
 use jsonc_parser::common::Ranged;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
 use jsonc_parser::tokens::Token;
-use jsonc_parser::{CollectOptions, CommentCollectionStrategy, ParseOptions, parse_to_ast};
+use jsonc_parser::{CollectOptions, ParseOptions, Scanner, ScannerOptions, parse_to_ast};
 use serde_json::{Map, Value};
 
 /// Changes the members `old` of the object at `section` into `new`.
@@ -59,11 +59,14 @@ fn input(value: &Value) -> CstInputValue {
 }
 
 pub fn comments(text: &str) -> Vec<&str> {
-    let collect = CollectOptions { comments: CommentCollectionStrategy::AsTokens, tokens: true };
-    let tokens = parse_to_ast(text, &collect, &ParseOptions::default()).ok().and_then(|tree| tree.tokens);
-    let tokens = tokens.into_iter().flatten();
-    let comments = tokens.filter(|it| matches!(it.token, Token::CommentLine(_) | Token::CommentBlock(_)));
-    comments.map(|comment| text[comment.range.start..comment.range.end].trim_end()).collect()
+    let mut scanner = Scanner::new(text, &ScannerOptions::default());
+    let mut comments = Vec::new();
+    while let Ok(Some(token)) = scanner.scan() {
+        if matches!(token, Token::CommentLine(_) | Token::CommentBlock(_)) {
+            comments.push(text[scanner.token_start()..scanner.token_end()].trim_end());
+        }
+    }
+    comments
 }
 
 /// Where the member at `path` starts.

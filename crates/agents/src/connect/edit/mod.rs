@@ -13,8 +13,8 @@ use crate::syntax::Syntax;
 
 /// The file with one entry set or removed. The result has been parsed, and differs in nothing else.
 pub fn with_entry(file: &AgentFile, name: &str, entry: Option<&Value>) -> Result<AgentFile, ConnectError> {
-    let expected = file.document_with_entry(name, entry);
     let edited = edited_text(file, name, entry).and_then(|text| file.with_text(text).ok());
+    let expected = file.document_with_entry(name, entry);
     edited.filter(|edited| edited.says(&expected)).ok_or_else(|| ConnectError::NotEditable(name.into()))
 }
 
@@ -42,11 +42,11 @@ fn edited_text(file: &AgentFile, name: &str, entry: Option<&Value>) -> Option<St
     let text = if file.agent.client().syntax() == Syntax::Toml {
         let text = toml::edit(&file.text, &section, &old, &new)?;
         let lost = missing(toml::comments(&file.text), toml::comments(&text));
-        with_comments(&text, &lost, toml::position(&text, &path))
+        with_comments(&text, &lost, || toml::position(&text, &path))
     } else {
         let text = json::edit(&file.text, &section, &old, &new)?;
         let lost = missing(json::comments(&file.text), json::comments(&text));
-        with_comments(&text, &lost, json::position(&text, &path))
+        with_comments(&text, &lost, || json::position(&text, &path))
     };
     Some(with_line_endings_of(&file.text, &text))
 }
@@ -62,9 +62,12 @@ fn missing<'a>(mut before: Vec<&'a str>, after: Vec<&str>) -> Vec<&'a str> {
 }
 
 /// Puts the comments of fields that are gone above the line that has `position`, or else at the end.
-fn with_comments(text: &str, comments: &[&str], position: Option<usize>) -> String {
+fn with_comments(text: &str, comments: &[&str], position: impl FnOnce() -> Option<usize>) -> String {
+    if comments.is_empty() {
+        return text.into();
+    }
     let line_start = |position: usize| text[..position].rfind('\n').map_or(0, |end| end + 1);
-    let (before, after) = text.split_at(position.map_or(text.len(), line_start));
+    let (before, after) = text.split_at(position().map_or(text.len(), line_start));
     let indent = &after[..after.len() - after.trim_start_matches([' ', '\t']).len()];
     let mut result = before.to_owned();
     for comment in comments {
