@@ -36,6 +36,7 @@ fn check_walker<'a>(text: &'a str, object: &Map<String, Value>) -> Vec<&'a str> 
     };
     json::Cursor::new(text).members(member).unwrap();
     assert_eq!(&walked, object);
+    assert_eq!(json::Cursor::of_checked(text).raw().unwrap(), json::Cursor::new(text).raw().unwrap());
     for (key, value) in object {
         assert_eq!(&tree(json::members(text, [key])[0]), value);
         assert_eq!(json::unquote(&json::quote(key)).as_deref(), Some(key.as_str()));

@@ -29,7 +29,7 @@ impl Row {
     }
 
     /// Like [`publish`](Self::publish), for tools that have other names at their source. `own_names` has those in the
-    /// same order; an empty one stands for the tool's name without the row's namespace.
+    /// same order; an empty or missing one stands for the tool's name without the row's namespace.
     pub fn publish_with_own_names(
         &self,
         definitions: Vec<Definition>,

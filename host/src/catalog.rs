@@ -3,7 +3,6 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use abi_stable::std_types::RString;
 use foldhash::HashMap;
 use host_abi::raw;
 use serde_json::value::RawValue;
@@ -18,7 +17,7 @@ struct Published {
     origin: Arc<Origin>,
     entry: raw::Entry,
     /// Empty if it is the name without the row's namespace.
-    own_name: RString,
+    own_name: Box<str>,
 }
 
 /// The row that entries come from.
@@ -31,13 +30,13 @@ pub(crate) struct Origin {
 }
 
 impl Entry {
-    pub(crate) fn new(origin: &Arc<Origin>, entry: raw::Entry, own_name: RString) -> Self {
-        Self(Arc::new(Published { origin: Arc::clone(origin), entry, own_name }))
+    pub(crate) fn new(origin: &Arc<Origin>, entry: raw::Entry, own_name: &str) -> Self {
+        Self(Arc::new(Published { origin: Arc::clone(origin), entry, own_name: own_name.into() }))
     }
 
     /// The same entry with other fields.
     pub(crate) fn with_fields(&self, fields: String) -> Self {
-        Self::new(&self.0.origin, raw::Entry { name: self.name().into(), body: fields.into() }, self.0.own_name.clone())
+        Self::new(&self.0.origin, raw::Entry { name: self.name().into(), body: fields.into() }, &self.0.own_name)
     }
 
     /// For a tool, the name to call it by.

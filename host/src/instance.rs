@@ -333,7 +333,7 @@ impl raw::RowApi for Link {
     ) -> raw::Outcome<()> {
         let Some(instance) = self.live() else { return ROk(()) };
         let mut own_names = own_names.into_iter();
-        let tool = |definition| Entry::new(&instance.origin, definition, own_names.next().unwrap_or_default());
+        let tool = |definition| Entry::new(&instance.origin, definition, &own_names.next().unwrap_or_default());
         let published = instance.publisher().publish_tools(definitions.into_iter().map(tool).collect(), runner);
         if published.is_ok() {
             let _ = instance.listed.set(());
@@ -343,8 +343,7 @@ impl raw::RowApi for Link {
 
     fn publish_entries(&self, kind: RStr<'_>, entries: RVec<raw::Entry>) {
         if let Some(instance) = self.live() {
-            let entries =
-                entries.into_iter().map(|entry| Entry::new(&instance.origin, entry, RString::new())).collect();
+            let entries = entries.into_iter().map(|entry| Entry::new(&instance.origin, entry, "")).collect();
             instance.publisher().publish_entries(&kind, entries);
         }
     }

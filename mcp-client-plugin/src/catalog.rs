@@ -22,7 +22,8 @@ use crate::tool::ServerTool;
 #[derive(Default)]
 pub struct Catalog {
     pub definitions: Vec<Definition>,
-    /// The server's own name of each tool, or nothing where the public name is just the namespace and that name.
+    /// The server's own name of each tool. It is empty, or missing at the end, where the public name is just the
+    /// namespace and that name.
     pub own_names: Vec<String>,
     pub actions: Vec<Action>,
     /// The patterns of `includeTools` and `excludeTools` that no tool has matched, each with its field.
@@ -68,8 +69,10 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn define(&mut self, name: String, raw_name: &str, fields: String) {
-        let is_implied = name.strip_prefix(&self.namespace) == Some(raw_name);
-        self.catalog.own_names.push(if is_implied { String::new() } else { raw_name.into() });
+        if name.strip_prefix(&self.namespace) != Some(raw_name) {
+            self.catalog.own_names.resize(self.catalog.definitions.len(), String::new());
+            self.catalog.own_names.push(raw_name.into());
+        }
         self.catalog.definitions.push(Definition { name, fields });
     }
 
@@ -78,7 +81,6 @@ impl Builder<'_> {
         let count = page.len().min(MAX_ITEMS);
         self.names.reserve(count);
         self.catalog.definitions.reserve(count);
-        self.catalog.own_names.reserve(count);
         self.catalog.actions.reserve(count);
         page.into_iter().try_for_each(|listed| self.add_tool(listed))
     }
@@ -104,7 +106,12 @@ impl Builder<'_> {
             Ok(mirrors) => {
                 self.define(name, &raw_name, listed.fields);
                 let output_schema = listed.output_schema.map(|source| Arc::new(OutputSchema::new(source)));
-                let tool = ServerTool { raw_name, output_schema, mirrors, requires_task: listed.requires_task };
+                let tool = ServerTool {
+                    raw_name: raw_name.into(),
+                    output_schema,
+                    mirrors: mirrors.into(),
+                    requires_task: listed.requires_task,
+                };
                 self.catalog.actions.push(Action::Call(tool));
             }
             Err(why) => {
@@ -148,7 +155,7 @@ fn read_page(tools: &str) -> Result<Vec<ListedTool<'_>>, JsonError> {
     let mut page = Vec::new();
     // The pieces of one definition's `fields`. Each member starts with a comma, and the first comma becomes the brace.
     let mut members = Vec::new();
-    Cursor::new(tools).array(|cursor| {
+    Cursor::of_checked(tools).array(|cursor| {
         let mut listed = ListedTool::default();
         members.clear();
         cursor.members(|key, value| {

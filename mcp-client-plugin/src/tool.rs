@@ -12,10 +12,10 @@ use crate::session::{Reply, Request, Session};
 
 pub struct ServerTool {
     /// Its name on the server.
-    pub raw_name: String,
+    pub raw_name: Box<str>,
     pub output_schema: Option<Arc<OutputSchema>>,
     /// The parameters that are also sent as HTTP headers.
-    pub mirrors: Vec<Mirror>,
+    pub mirrors: Box<[Mirror]>,
     /// Whether its definition says that it runs only as a task.
     pub requires_task: bool,
 }

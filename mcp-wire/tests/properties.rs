@@ -78,6 +78,15 @@ proptest! {
     }
 
     #[test]
+    fn checked_text_is_passed_over_like_any_other(key in r#"[{}"\\a]{0,6}"#, value in any_json(), pretty: bool) {
+        let objects = json!([{&key: value, "z": {&key: key}}, {}, 7]);
+        let text = if pretty { format!("{objects:#}") } else { objects.to_string() };
+        let mut found = Vec::new();
+        json::Cursor::of_checked(&text).array(|cursor| cursor.raw().map(|item| found.push(item))).unwrap();
+        prop_assert_eq!(found, Vec::from_iter(json::items(&text)));
+    }
+
+    #[test]
     fn strings_read_as_serde_json_wrote_them(text: String, copies in prop_oneof![20 => Just(1), 1 => Just(10_000)]) {
         let (text, mut found) = (text.chars().take(8).chain("\"\\/\n\u{8}\u{c}\u{1}".chars()).collect::<String>().repeat(copies), Vec::new());
         json::Cursor::new(&json!([text, 1, "end"]).to_string()).array(|cursor| cursor.string().map(|string| found.push(string))).unwrap();

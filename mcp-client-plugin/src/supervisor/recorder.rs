@@ -86,7 +86,8 @@ impl<'a> Recorder<'a> {
             return;
         }
         let negotiated = session.negotiated();
-        let tools = catalog.definitions.iter().zip(&catalog.own_names);
+        let own_names = catalog.own_names.iter().map(String::as_str).chain(std::iter::repeat(""));
+        let tools = catalog.definitions.iter().zip(own_names);
         *self.unsaved.lock() = Some(StoredTools {
             protocol_version: negotiated.version.map_or("", |version| version.as_str()).into(),
             handshake: negotiated.handshake.clone(),

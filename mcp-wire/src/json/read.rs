@@ -24,12 +24,23 @@ pub struct Cursor<'a> {
     /// Where in `text` the input of `jiter` starts.
     base: usize,
     jiter: Jiter<'a>,
+    is_checked: bool,
 }
 
 impl<'a> Cursor<'a> {
     /// Starts before the first value.
     pub fn new(text: &'a str) -> Self {
-        Self { text, base: 0, jiter: Jiter::new(text.as_bytes()) }
+        Self { text, base: 0, jiter: Jiter::new(text.as_bytes()), is_checked: false }
+    }
+
+    /// For text that is known to be JSON. It passes over objects faster, as it does not check them again.
+    pub fn of_checked(text: &'a str) -> Self {
+        Self { is_checked: true, ..Self::new(text) }
+    }
+
+    fn move_to(&mut self, position: usize) {
+        self.base = position;
+        self.jiter = Jiter::new(&self.text.as_bytes()[position..]);
     }
 
     fn position(&self) -> usize {
@@ -56,7 +67,13 @@ impl<'a> Cursor<'a> {
 
     /// Checks the next value and passes over it.
     pub fn skip(&mut self) -> Result<(), JsonError> {
-        Ok(self.jiter.next_skip()?)
+        if !(self.is_checked && self.at_object()) {
+            return Ok(self.jiter.next_skip()?);
+        }
+        let start = self.position();
+        let length = object_length(&self.text.as_bytes()[start..]).ok_or_else(|| JsonError("an open object".into()))?;
+        self.move_to(start + length);
+        Ok(())
     }
 
     /// The next value as it is written.
@@ -71,8 +88,7 @@ impl<'a> Cursor<'a> {
         }
         let start = self.position() + 1;
         let (string, length) = unescape(&self.text[start..]).ok_or_else(|| JsonError("a malformed string".into()))?;
-        self.base = start + length;
-        self.jiter = Jiter::new(&self.text.as_bytes()[self.base..]);
+        self.move_to(start + length);
         Ok(Some(string))
     }
 
@@ -119,6 +135,26 @@ impl<'a> Cursor<'a> {
     pub fn finish(&mut self) -> Result<(), JsonError> {
         Ok(self.jiter.finish()?)
     }
+}
+
+/// The length of the checked object that `json` starts with. A brace is inside a string if an odd number of unescaped
+/// quotes precedes it.
+fn object_length(json: &[u8]) -> Option<usize> {
+    let (mut depth, mut quotes, mut counted) = (0_usize, 0, 0);
+    for at in memchr::memchr3_iter(b'{', b'}', b'\\', json) {
+        // The second of two backslashes has been passed over with the first.
+        let Some(between) = json.get(counted..at) else { continue };
+        quotes += memchr::memchr_iter(b'"', between).count();
+        counted = at + 1;
+        match json[at] {
+            b'\\' => counted += 1,
+            _ if quotes % 2 == 1 => {}
+            b'{' => depth += 1,
+            _ if depth == 1 => return Some(at + 1),
+            _ => depth -= 1,
+        }
+    }
+    None
 }
 
 /// The values of the named members of an object, as they are written. Null reads as absent, and so does everything
