@@ -6,7 +6,7 @@ use cordis_mcp::{Layer, Next, Request, RequestError, Response};
 struct RefuseEcho;
 
 impl Layer for RefuseEcho {
-    fn handle<'a>(&'a self, request: Request, next: Next<'a>) -> Response<'a> {
+    fn handle<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Response<'a> {
         Box::pin(async move {
             match request.tool() {
                 Some(tool) if tool.ends_with("echo") => {

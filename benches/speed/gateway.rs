@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::process::Child;
 
 use crate::kit::{Setup, heading, median, memory, peer, percentile, row, this_program};
-use crate::load::{Measured, StdioClient, load_http, request, serve, serve_http, start_http};
+use crate::load::{Measured, StdioClient, WINDOW, load_http, request, serve, serve_http, start_http};
 
 const CLIENTS: [usize; 3] = [1, 32, 500];
 
@@ -30,7 +30,7 @@ async fn over_http(
 ) -> anyhow::Result<()> {
     let mut measured = Vec::new();
     for clients in CLIENTS {
-        measured.push(load_http(port, path, tool, clients).await?);
+        measured.push(load_http(port, path, tool, clients, WINDOW).await?);
     }
     report(title, direct, &measured, &gateway)
 }
@@ -66,7 +66,7 @@ pub async fn run() -> anyhow::Result<()> {
     let [mcp_proxy, fastmcp] = ["mcp-proxy", "fastmcp"].map(peer);
     let columns = ["Gateway", "Added p50", "Added p99", "Calls/s, 1 client", "32", "500", "Peak memory"];
     heading("serve: latency added to a direct stdio call, and throughput", &columns);
-    let direct = StdioClient::start(setup.command(this_program(), &["server"])).await?.load("text", 1).await?;
+    let direct = StdioClient::start(setup.command(this_program(), &["server"])).await?.load("text", 1, WINDOW).await?;
 
     let narrowed = ["--only", "s0__*", "--except", "*rows"];
     for (title, options, tool) in [
@@ -77,7 +77,7 @@ pub async fn run() -> anyhow::Result<()> {
         let mut client = StdioClient::start(serve(&setup, options)).await?;
         let mut measured = Vec::new();
         for in_flight in CLIENTS {
-            measured.push(client.load(tool, in_flight).await?);
+            measured.push(client.load(tool, in_flight, WINDOW).await?);
         }
         report(title, &direct, &measured, &client.process)?;
     }

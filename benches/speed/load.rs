@@ -12,7 +12,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use crate::kit::{PRODUCT, Setup};
 
 pub const TOKEN: &str = "a-token-for-the-benchmark";
-const WINDOW: Duration = Duration::from_secs(2);
+pub const WINDOW: Duration = Duration::from_secs(2);
 const INITIALIZE: &str = r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"speed","version":"1"}}}"#;
 const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
 /// The answer to [`small_call`].
@@ -74,9 +74,9 @@ impl StdioClient {
     }
 
     /// Keeps `in_flight` calls going on the one connection.
-    pub async fn load(&mut self, tool: &str, in_flight: usize) -> anyhow::Result<Measured> {
+    pub async fn load(&mut self, tool: &str, in_flight: usize, window: Duration) -> anyhow::Result<Measured> {
         let start = Instant::now();
-        let end = start + WINDOW;
+        let end = start + window;
         let mut sent = Vec::new();
         let mut latencies = Vec::new();
         let mut answer = String::new();
@@ -167,13 +167,19 @@ pub async fn serve_http(setup: &Setup, options: &[&str]) -> anyhow::Result<(Chil
 }
 
 /// Has each of `clients` make one call after the other.
-pub async fn load_http(port: u16, path: &str, tool: &str, clients: usize) -> anyhow::Result<Measured> {
+pub async fn load_http(
+    port: u16,
+    path: &str,
+    tool: &str,
+    clients: usize,
+    window: Duration,
+) -> anyhow::Result<Measured> {
     let mut connected = Vec::new();
     for _ in 0..clients {
         connected.push(HttpClient::connect(port, path).await?);
     }
     let start = Instant::now();
-    let end = start + WINDOW;
+    let end = start + window;
     let call_on = async |mut client: HttpClient| {
         let mut latencies = Vec::new();
         while let Some(began) = Some(Instant::now()).filter(|now| *now < end) {

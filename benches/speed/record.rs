@@ -11,21 +11,26 @@ use cordis_mcp::gateway::{Gateway, StreamOptions, shared_client};
 use cordis_mcp::record::{CallReader, CallRecord};
 use tokio::net::unix::pipe;
 
-use crate::kit::{PRODUCT, ROUNDS, Setup, heading, median, row, this_program};
+use crate::kit::{PRODUCT, Setup, heading, median, row, this_program};
 use crate::load::{Measured, StdioClient, TOKEN, load_http, start_http};
 
 /// The first argument with which this program is a gateway.
 pub const GATEWAY: &str = "record-gateway";
 const RECORD: &str = "recording";
 const TOOL: &str = "s0__text";
-const SESSION_IDLE: Duration = Duration::from_secs(600);
+/// Each turn opens new sessions, and the old ones must not pile up.
+const SESSION_IDLE: Duration = Duration::from_secs(3);
 const STATE_FOLDER: &str = ".local/state/cordis-mcp";
+/// The machine's speed changes within seconds by more than the record costs, so the two sides take many short turns.
+const TURN: Duration = Duration::from_millis(200);
+const TURNS: usize = 61;
 const IN_FLIGHT: [usize; 3] = [1, 32, 500];
 
 /// `serve` always records, so both sides of the comparison are this gateway. Its arguments are [`RECORD`] or any other
 /// word, and then a port if it is to serve HTTP.
 pub async fn serve(arguments: &[String]) -> anyhow::Result<()> {
-    let mut builder = cordis_mcp::builder().config("cordis.yml");
+    // Like `serve`, it watches its config. That takes a thread, and with a second thread each allocation costs more.
+    let mut builder = cordis_mcp::builder().config("cordis.yml").watch();
     if arguments.first().is_some_and(|word| word == RECORD) {
         builder = builder.layer(CallRecord::new(STATE_FOLDER.as_ref()));
     }
@@ -55,8 +60,8 @@ pub async fn run() -> anyhow::Result<()> {
         on_stdio.push(StdioClient::start(gateway(&[mode])).await?);
         over_http.push(start_http(|port| Ok(gateway(&[mode, &port.to_string()]))).await?);
     }
-    compare("stdio", async |side, in_flight| on_stdio[side].load(TOOL, in_flight).await).await?;
-    compare("HTTP", async |side, clients| load_http(over_http[side].1, "/mcp", TOOL, clients).await).await?;
+    compare("stdio", async |side, in_flight| on_stdio[side].load(TOOL, in_flight, TURN).await).await?;
+    compare("HTTP", async |side, clients| load_http(over_http[side].1, "/mcp", TOOL, clients, TURN).await).await?;
     time_reading(&setup).await
 }
 
@@ -67,14 +72,15 @@ async fn compare(
 ) -> anyhow::Result<()> {
     for in_flight in IN_FLIGHT {
         let mut rates = [Vec::new(), Vec::new()];
-        // They take turns, so that a change in the machine's speed falls on both.
-        for _ in 0..ROUNDS {
+        for _ in 0..TURNS {
             for (side, rates) in rates.iter_mut().enumerate() {
                 rates.push(load(side, in_flight).await?.per_second());
             }
         }
-        let [without, with] = rates.map(|mut rates| *rates.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1);
-        println!("| {transport} | {in_flight} | {without:.0} | {with:.0} | {:.1}% |", (1.0 - with / without) * 100.0);
+        let middle = |mut values: Vec<f64>| *values.select_nth_unstable_by(TURNS / 2, f64::total_cmp).1;
+        let cost = middle(rates[0].iter().zip(&rates[1]).map(|(without, with)| 1.0 - with / without).collect());
+        let [without, with] = rates.map(middle);
+        println!("| {transport} | {in_flight} | {without:.0} | {with:.0} | {:.1}% |", cost * 100.0);
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use serde_json::{Value, json};
 
 use crate::kit::{PRODUCT, Setup, heading, median, percentile, row, this_program};
-use crate::load::{EXPECTED, StdioClient, other_request, request, serve, small_call};
+use crate::load::{EXPECTED, StdioClient, WINDOW, other_request, request, serve, small_call};
 
 const LARGE: usize = 16 << 20;
 const RESOURCES: usize = 10_000;
@@ -28,7 +28,7 @@ impl Workload {
     async fn time(self, client: &mut StdioClient, prefix: &str) -> anyhow::Result<Duration> {
         let text = format!("{prefix}text");
         let large = match self {
-            Self::SmallCall => return Ok(percentile(client.load(&text, 1).await?.latencies, 50)),
+            Self::SmallCall => return Ok(percentile(client.load(&text, 1, WINDOW).await?.latencies, 50)),
             Self::ListResources => {
                 return median(async || list_all(client, "resources/list", "archive/9999").await).await;
             }

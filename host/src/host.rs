@@ -287,7 +287,7 @@ impl Host {
 
     /// Sends a request through the layers to its row. Dropping the future cancels it. It is never sent twice.
     pub fn request(&self, request: Request) -> impl Future<Output = Result<Output, RequestError>> + Send {
-        Next { layers: &self.0.layers, dispatcher: &self.0.dispatcher }.run(request)
+        Next { layers: &self.0.layers, dispatcher: &self.0.dispatcher }.run(Box::new(request))
     }
 
     /// Sends a message that has no answer to the row with this label or id, if that takes any. `params` is JSON.

@@ -11,8 +11,8 @@ use crate::request::Request;
 /// One concern on the path of requests. It may refuse a request, change it, or watch its outcome. Add one with
 /// [`Builder::layer`](crate::Builder::layer).
 pub trait Layer: Send + Sync + 'static {
-    /// Answers the request, usually by passing it to `next`.
-    fn handle<'a>(&'a self, request: Request, next: Next<'a>) -> Response<'a>;
+    /// Answers the request, usually by passing it to `next`. It is boxed, so that the futures on its way stay small.
+    fn handle<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Response<'a>;
 
     /// A request for which this is false skips the layer at no cost.
     fn applies_to(&self, _request: &Request) -> bool {
@@ -34,16 +34,9 @@ impl Next<'_> {
     }
 
     /// Passes the request on. Dropping the future cancels it.
-    pub fn run(self, request: Request) -> impl Future<Output = Result<Output, RequestError>> + Send {
-        // Each future on the way would otherwise hold two copies of the request, and be moved with them.
-        self.run_boxed(Box::new(request))
-    }
-
-    async fn run_boxed(self, request: Box<Request>) -> Result<Output, RequestError> {
+    pub async fn run(self, request: Box<Request>) -> Result<Output, RequestError> {
         match self.layers.iter().position(|layer| layer.applies_to(&request)) {
-            Some(index) => {
-                self.layers[index].handle(*request, Next { layers: &self.layers[index + 1..], ..self }).await
-            }
+            Some(index) => self.layers[index].handle(request, Next { layers: &self.layers[index + 1..], ..self }).await,
             None => self.dispatcher.dispatch(request).await,
         }
     }

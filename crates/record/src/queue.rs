@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// A batch of this size is written without waiting for the end of the pause.
-const FULL_BATCH: usize = 4096;
+const FULL_BATCH: usize = 8192;
 /// How long the thread waits for another item before it ends.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 

@@ -13,7 +13,7 @@ impl Layer for Deadline {
         request.context.deadline.is_some()
     }
 
-    fn handle<'a>(&'a self, request: Request, next: Next<'a>) -> Response<'a> {
+    fn handle<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Response<'a> {
         Box::pin(async move {
             let Some(deadline) = request.context.deadline.filter(|deadline| *deadline > Instant::now()) else {
                 return Err(RequestError::Refused("not sent: the request's deadline has passed".into()));

@@ -19,7 +19,7 @@ impl Layer for PinnedPrompts {
         prompts::covers(&request.method)
     }
 
-    fn handle<'a>(&'a self, request: Request, next: Next<'a>) -> Response<'a> {
+    fn handle<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Response<'a> {
         Box::pin(async move {
             let Target::Row(name) = &request.target else { return next.run(request).await };
             let (instance, _) = next.dispatcher.service_of(name).await?;

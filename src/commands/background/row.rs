@@ -44,7 +44,7 @@ fn as_yaml(json: &str) -> String {
 struct Relay(Arc<Usage>);
 
 impl Layer for Relay {
-    fn handle<'a>(&'a self, request: Request, next: Next<'a>) -> Response<'a> {
+    fn handle<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Response<'a> {
         Box::pin(async move {
             let _in_use = (!ROUTINE_METHODS.contains(&&*request.method)).then(|| self.0.begin_request());
             next.run(request).await.map_err(for_client)

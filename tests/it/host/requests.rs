@@ -15,7 +15,7 @@ use crate::support::{Running, Scene, artifact, cargo};
 struct Note(&'static str, Arc<Mutex<Vec<String>>>);
 
 impl Layer for Note {
-    fn handle<'a>(&'a self, request: Request, next: Next<'a>) -> Response<'a> {
+    fn handle<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Response<'a> {
         self.1.lock().unwrap().push(format!("{} {}", self.0, request.method));
         Box::pin(next.run(request))
     }

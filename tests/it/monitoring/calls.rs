@@ -175,7 +175,7 @@ impl Layer for RefuseExit {
         request.tool() == Some("mcp__s__exit")
     }
 
-    fn handle<'a>(&'a self, _: Request, _: Next<'a>) -> Response<'a> {
+    fn handle<'a>(&'a self, _: Box<Request>, _: Next<'a>) -> Response<'a> {
         Box::pin(async { Err(RequestError::Refused("not today".into())) })
     }
 }

@@ -108,7 +108,7 @@ impl Layer for CallRecord {
         request.tool().is_some() || request.method.starts_with("tasks/")
     }
 
-    fn handle<'a>(&'a self, request: Request, next: Next<'a>) -> Response<'a> {
+    fn handle<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Response<'a> {
         let name = match &request.target {
             Target::Tool(name) => name,
             _ => return Box::pin(self.0.pass_request_about_task(request, next)),
@@ -192,7 +192,7 @@ impl Shared {
         }))
     }
 
-    async fn pass_request_about_task(&self, request: Request, next: Next<'_>) -> Result<Output, RequestError> {
+    async fn pass_request_about_task(&self, request: Box<Request>, next: Next<'_>) -> Result<Output, RequestError> {
         let key = if let Target::Row(row) = &request.target { Key::of_task(row, &request.params) } else { None };
         let method = request.method.clone();
         let answer = next.run(request).await;

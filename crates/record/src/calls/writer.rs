@@ -13,7 +13,7 @@ use crate::time::Timestamp;
 
 /// About half a second of calls at the gateway's highest rate, in 10 MiB of memory.
 const MAX_QUEUED_CALLS: usize = 1 << 17;
-const PAUSE_BETWEEN_BATCHES: Duration = Duration::from_millis(10);
+const PAUSE_BETWEEN_BATCHES: Duration = Duration::from_millis(25);
 const USUAL_LINE_BYTES: usize = 64;
 
 /// `lost` counts the calls that could not be written.
