@@ -29,6 +29,6 @@ fuzz_target!(|bytes: &[u8]| {
         assert!(total.percentile(50) <= total.percentile(95));
     }
 
-    let lines = LogReader::new(state.path(), None).read_new().unwrap();
+    let lines = LogReader::new(state.path(), None).read_new(usize::MAX).unwrap();
     assert!(lines.iter().any(|line| line.text == "sound") && lines.is_sorted_by_key(|line| line.time));
 });

@@ -28,8 +28,8 @@ pub struct Options {
 pub trait Listing {
     type Entry;
 
-    /// The entries that have not been read yet.
-    fn read_new(&mut self) -> anyhow::Result<Vec<Self::Entry>>;
+    /// The entries that have not been read yet. All but the last `wanted` may be left out.
+    fn read_new(&mut self, wanted: usize) -> anyhow::Result<Vec<Self::Entry>>;
 
     /// Whole lines. `entries` is not empty.
     fn show(&mut self, entries: &[Self::Entry]) -> String;
@@ -39,14 +39,15 @@ pub trait Listing {
 }
 
 pub async fn print(mut listing: impl Listing, Options { follow, lines }: Options) -> anyhow::Result<Exit> {
-    let mut entries = listing.read_new()?;
     let is_terminal = io::stdout().is_terminal();
     let limit = lines.unwrap_or(if is_terminal { LINES_AT_A_TERMINAL } else { usize::MAX });
+    // One more shows whether any are left out.
+    let mut entries = listing.read_new(limit.saturating_add(1))?;
     let left_out = entries.len().saturating_sub(limit);
     if entries.is_empty() && is_terminal {
         terminal::write_stderr(&format!("{}\n", listing.explain_empty()));
     } else if left_out > 0 && lines.is_none() {
-        terminal::write_stderr(&format!("({left_out} earlier entries are left out; -n N shows the last N)\n"));
+        terminal::write_stderr("(earlier entries are left out; -n N shows the last N)\n");
     }
     entries.drain(..left_out);
     loop {
@@ -63,6 +64,6 @@ pub async fn print(mut listing: impl Listing, Options { follow, lines }: Options
             return Ok(Exit::Done);
         }
         tokio::time::sleep(POLL_INTERVAL).await;
-        entries = listing.read_new()?;
+        entries = listing.read_new(usize::MAX)?;
     }
 }

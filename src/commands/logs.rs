@@ -50,8 +50,8 @@ struct Logs {
 impl Listing for Logs {
     type Entry = LogEntry;
 
-    fn read_new(&mut self) -> anyhow::Result<Vec<LogEntry>> {
-        self.reader.read_new().with_context(|| format!("cannot read the logs in {}", self.folder.display()))
+    fn read_new(&mut self, wanted: usize) -> anyhow::Result<Vec<LogEntry>> {
+        self.reader.read_new(wanted).with_context(|| format!("cannot read the logs in {}", self.folder.display()))
     }
 
     fn show(&mut self, entries: &[LogEntry]) -> String {

@@ -4,12 +4,12 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
-use std::time::Duration;
 
 use cordis_host::{Output, RequestError};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use mcp_wire::protocol::method;
+use mcp_wire::task::INPUT_TIMEOUT;
 use mcp_wire::{Object, RpcError, json};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -19,8 +19,6 @@ use crate::backchannel::{Backchannel, OpenRequest, Question};
 use crate::random::random_token;
 use crate::view::View;
 
-/// How long a parked request waits for its client.
-const PARKING_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_PARKED: usize = 1024;
 
 /// A request that its row is working on.
@@ -88,12 +86,24 @@ impl Rounds {
                 Some(question) = running.questions.recv() => question,
             };
             // If there is no room to park the request, the question is dropped, which tells the server so.
-            if let Some(state) = random_token().ok().filter(|_| self.0.lock().len() < MAX_PARKED) {
+            if let Some(state) = random_token().ok().filter(|_| self.make_room()) {
                 let round = ask(&question, &state);
                 self.park(state, running, question);
                 return round;
             }
         }
+    }
+
+    /// Returns whether another request can be parked. Those whose questions have been given up make way.
+    fn make_room(&self) -> bool {
+        let mut parked = self.0.lock();
+        if parked.len() >= MAX_PARKED {
+            parked.retain(|_, parked| !parked.question.answer.is_closed());
+        }
+        if parked.len() >= MAX_PARKED {
+            tracing::warn!("a server's request is refused, as {MAX_PARKED} requests wait for their clients' input");
+        }
+        parked.len() < MAX_PARKED
     }
 
     fn park(&self, state: String, mut running: Running, question: Question) {
@@ -105,7 +115,7 @@ impl Rounds {
         let (parked, key) = (Arc::downgrade(&self.0), state.clone());
         let view = Arc::clone(&running.backchannel.client.view);
         let expiry = tokio::spawn(async move {
-            view.until_revoked(tokio::time::sleep(PARKING_TIMEOUT)).await;
+            view.until_revoked(tokio::time::sleep(INPUT_TIMEOUT)).await;
             if let Some(parked) = parked.upgrade() {
                 parked.lock().remove(&key);
             }

@@ -174,8 +174,8 @@ impl LogReader {
         servers_in(&Self::folder(state_folder))
     }
 
-    /// The lines that have not been read yet, oldest first. Damaged lines are skipped.
-    pub fn read_new(&mut self) -> io::Result<Vec<LogEntry>> {
+    /// The last `limit` of the lines that have not been read yet, oldest first. Damaged lines are skipped.
+    pub fn read_new(&mut self, limit: usize) -> io::Result<Vec<LogEntry>> {
         let servers = match &self.only {
             Some(server) => vec![server.clone()],
             None => servers_in(&self.folder)?,
@@ -185,6 +185,11 @@ impl LogReader {
             let new_reader = || Reader::new(RollingFile::new(self.folder.join(&server), FORMAT));
             let reader = self.readers.entry(server.clone()).or_insert_with(new_reader);
             reader.read_new(|line| entries.extend(LogEntry::parse(&server, line)))?;
+            // One server's log is small, but all of them together need not be.
+            if entries.len() > limit {
+                entries.sort_by_key(|entry| entry.time);
+                entries.drain(..entries.len() - limit);
+            }
         }
         entries.sort_by_key(|entry| entry.time);
         Ok(entries)
@@ -229,7 +234,7 @@ mod tests {
             writer.write(&server, Some(7), "stderr", &String::from_iter(text).repeat(times));
             writer.flush(Instant::now() + Duration::from_secs(60));
             for only in [None, Some(server.as_str())] {
-                let entries = LogReader::new(folder.path(), only).read_new().unwrap();
+                let entries = LogReader::new(folder.path(), only).read_new(usize::MAX).unwrap();
                 prop_assert_eq!(entries.len(), 1);
                 let text = &entries[0].text;
                 prop_assert!(text.len() <= MAX_TEXT_BYTES + 3 && !text.contains(is_unprintable) && !text.contains('\n'));

@@ -77,8 +77,8 @@ impl<T: Send + 'static> BatchQueue<T> {
         }
     }
 
-    /// Blocks until all items that were added before have been written, or until `deadline`.
-    pub fn flush(&self, deadline: Instant) {
+    /// Blocks until all items that were added before have been written, or until `deadline`. Returns how many have not.
+    pub fn flush(&self, deadline: Instant) -> u64 {
         let mut state = self.0.state.lock();
         let target = state.taken + state.items.len() as u64;
         if state.written < target {
@@ -86,6 +86,7 @@ impl<T: Send + 'static> BatchQueue<T> {
             self.wake_writer(&mut state);
             self.0.batch_written.wait_while_until(&mut state, |state| state.written < target, deadline);
         }
+        target.saturating_sub(state.written)
     }
 
     #[cold]
@@ -164,7 +165,7 @@ mod tests {
         queue.push(0);
         assert_eq!(reports.recv(), Ok((1, 0)));
         (0..25).for_each(|item| queue.push(item));
-        queue.flush(Instant::now() + Duration::from_millis(20));
+        assert_eq!(queue.flush(Instant::now() + Duration::from_millis(20)), 11);
         drop(release);
         assert_eq!(reports.recv(), Ok((10, 15)));
     }

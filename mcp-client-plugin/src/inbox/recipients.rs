@@ -25,8 +25,10 @@ const MAX_REMEMBERED: usize = 1024;
 pub struct Recipient {
     /// It reaches nobody if no request is open and the host has no only client.
     pub caller: Caller,
-    /// Closes once every call that the message may belong to has ended. `None` if the message outlives them.
+    /// Closes once every call that the message may belong to has ended. `None` if it belongs to no call.
     pub calls: Option<mpsc::Receiver<Infallible>>,
+    /// Whether a question stays open after those calls, as it would for a client that is connected directly.
+    pub outlives_calls: bool,
     /// Whether the message belongs to a task that the caller knows nothing of.
     hides_task: bool,
     /// Counts a request among the [open questions](Origin::open_questions) until it has been answered.
@@ -35,7 +37,7 @@ pub struct Recipient {
 
 impl Recipient {
     fn outside_calls(caller: Caller) -> Self {
-        Self { caller, calls: None, hides_task: false, _question: None }
+        Self { caller, calls: None, outlives_calls: false, hides_task: false, _question: None }
     }
 
     pub fn params_for_caller<'a>(&self, params: &'a str) -> Cow<'a, str> {
@@ -167,13 +169,12 @@ fn choose(mut origins: Vec<&mut Origin>, is_request: bool, only_client: Option<&
         return Some(recipient);
     }
     recipient._question = Some(origins[0].count_question());
-    if only_client.is_none_or(|only_client| only_client.audience() != audience) {
-        let (is_open, calls) = mpsc::channel(1);
-        for origin in origins {
-            origin.keep_open(&is_open);
-        }
-        recipient.calls = Some(calls);
+    recipient.outlives_calls = only_client.is_some_and(|only_client| only_client.audience() == audience);
+    let (is_open, calls) = mpsc::channel(1);
+    for origin in origins {
+        origin.keep_open(&is_open);
     }
+    recipient.calls = Some(calls);
     Some(recipient)
 }
 

@@ -25,6 +25,8 @@ pub struct Session {
     pub inbox: Arc<Inbox>,
     pub runtime: Runtime,
     pub first_roots: FirstRoots,
+    /// How many of the server's questions have ever outlived their calls.
+    pub(super) outliving_questions: watch::Sender<u64>,
     pub(super) setup: Arc<Setup>,
     pub(super) link: Links,
     pub(super) identity: OnceLock<Identity>,

@@ -38,6 +38,7 @@ impl Session {
             inbox,
             runtime: runtime.clone(),
             first_roots: Default::default(),
+            outliving_questions: Default::default(),
             setup,
             link,
             identity: OnceLock::new(),

@@ -19,6 +19,8 @@ use crate::failure::Failure;
 use crate::inbox::{Question, Recipient};
 
 const MAX_OPEN_QUESTIONS: usize = 64;
+/// How many of those may have outlived their calls. Nobody may ever answer these, so they must not take all places.
+const MAX_OUTLIVING_QUESTIONS: u64 = 32;
 
 /// Answers the server's requests until the session is closed.
 pub async fn answer_all(session: Arc<Session>, mut asked: mpsc::Receiver<Question>) {
@@ -70,6 +72,9 @@ impl Session {
                 Some(calls) => drop(calls.recv().await),
                 None => pending().await,
             }
+            if recipient.outlives_calls {
+                self.await_displacement().await;
+            }
         };
         let answerer = self.answerer(&recipient.caller);
         tokio::select! {
@@ -77,6 +82,14 @@ impl Session {
             outcome = answerer.answer(&method, &params) => outcome,
             () = calls_have_ended => unanswered(&method, "the request that this belongs to has ended"),
         }
+    }
+
+    /// Counts a question that has outlived its calls, and waits until too many later ones have done so too.
+    async fn await_displacement(&self) {
+        self.outliving_questions.send_modify(|count| *count += 1);
+        let mut counts = self.outliving_questions.subscribe();
+        let last_allowed = *counts.borrow() + MAX_OUTLIVING_QUESTIONS - 1;
+        let _ = counts.wait_for(|count| *count > last_allowed).await;
     }
 
     fn answerer<'a>(&'a self, caller: &'a Caller) -> Answerer<'a> {

@@ -43,7 +43,7 @@ impl CallList {
 impl Listing for CallList {
     type Entry = CallEntry<'static>;
 
-    fn read_new(&mut self) -> anyhow::Result<Vec<Self::Entry>> {
+    fn read_new(&mut self, _wanted: usize) -> anyhow::Result<Vec<Self::Entry>> {
         let mut calls = Vec::new();
         self.reader.read_new(|call| calls.push(call.into_owned())).with_context(|| cannot_read(&self.state_folder))?;
         Ok(calls)

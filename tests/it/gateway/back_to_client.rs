@@ -6,6 +6,7 @@ use super::client::{Client, Era, failure, text};
 use super::driven::{Asking, Driven, able, every_pairing, filled_form, form, sample, sampling};
 use super::served::{Served, both_eras};
 use crate::support::Running;
+use crate::support::until;
 
 const SAMPLE: &str = "sampling/createMessage";
 const ELICIT: &str = "elicitation/create";
@@ -350,4 +351,20 @@ fn a_modern_client_that_declines_to_visit_a_page_does_not_run_the_tool_again() {
     asking.answer(&mut client, ELICIT, &json!({"action": "decline"}));
     assert_eq!(client.wait(&asking.id)["result"]["isError"], true);
     assert_eq!(server.scene.journal("s", "tools/call").len(), 1);
+}
+
+#[test]
+fn forms_that_outlive_their_calls_make_way_for_new_ones() {
+    let mut server = Driven::new(Era::Legacy, json!({}));
+    let (_served, mut client) = server.serve_one(Era::Legacy, able());
+    for number in 0..70 {
+        let id = client.begin_call("work", json!({}));
+        let call = server.next("tools/call");
+        server.send(json!({"id": number, "method": "elicitation/create", "params": form()}));
+        until("the form is shown", || (client.received("elicitation/create").len() > number).then_some(()));
+        server.finish(&call, "gave up");
+        client.wait(&id);
+    }
+    let refusal = server.next("response");
+    assert_eq!((&refusal["id"], &refusal["result"]["action"]), (&json!(0), &json!("cancel")));
 }

@@ -97,8 +97,8 @@ impl CallRecord {
         for call in abandoned {
             self.0.record(call);
         }
-        if let Some(queue) = &self.0.queue {
-            queue.flush(deadline);
+        if let Some(unwritten @ 1..) = self.0.queue.as_ref().map(|queue| queue.flush(deadline)) {
+            tracing::warn!("calls are missing from the record: the disk is too slow for the last {unwritten}");
         }
     }
 }

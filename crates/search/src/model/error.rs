@@ -40,9 +40,9 @@ pub enum ModelError {
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
     #[error("its tokenizer.json cannot be used: {0}")]
-    Tokenizer(#[from] TokenizerError),
+    Tokenizer(TokenizerError),
     #[error("its ONNX file cannot be loaded: {0}")]
-    Onnx(#[from] rten::LoadError),
+    Onnx(rten::LoadError),
     #[error("its inputs are not those of a text encoder: input_ids, and at most attention_mask and token_type_ids")]
     UnknownInputs,
     #[error(transparent)]

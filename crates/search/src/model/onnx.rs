@@ -22,7 +22,7 @@ pub struct OnnxEncoder {
 
 impl OnnxEncoder {
     pub fn load(files: ModelFiles) -> Result<Self, ModelError> {
-        let tokenizer = Tokenizer::parse(&files.tokenizer.bytes)?;
+        let tokenizer = Tokenizer::parse(&files.tokenizer.bytes).map_err(ModelError::Tokenizer)?;
         // The operators in exports of BERT and its relatives. The others stay out of the executable.
         #[rustfmt::skip]
         let operators = op_registry!(
@@ -30,7 +30,10 @@ impl OnnxEncoder {
             Gather, Gelu, Identity, LayerNormalization, MatMul, MatMulInteger, Mul, Pow, Range, ReduceMean, Reshape,
             Shape, Slice, Softmax, Sqrt, Squeeze, Sub, Transpose, Unsqueeze, Where
         );
-        let network = ModelOptions::with_ops(operators).prepack_weights(true).load(files.network.bytes)?;
+        let network = ModelOptions::with_ops(operators)
+            .prepack_weights(true)
+            .load(files.network.bytes)
+            .map_err(ModelError::Onnx)?;
 
         let token_input = network.find_node("input_ids").ok_or(ModelError::UnknownInputs)?;
         let constant_inputs: Vec<_> = [("attention_mask", 1), ("token_type_ids", 0)]
