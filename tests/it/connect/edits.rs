@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::kit::{CODEX, CURSOR, RECORD, entries, server, text_of};
+use super::kit::{CODEX, CURSOR, GEMINI, RECORD, entries, env_behind, server, text_of, write_servers};
 use crate::support::Scene;
 
 /// Each has the entries `a` and `b`, the comments `one` to `three`, and a number with a spelling of its own.
@@ -95,4 +95,15 @@ fn a_file_that_the_edit_would_take_past_its_limit_is_left_as_it_is() {
     scene.write(CURSOR, &text);
     scene.run(&["connect", "--config", &format!("{}.yml", "long".repeat(60))]).exits(1).says("16 MiB");
     assert!(text_of(&scene, CURSOR) == text);
+}
+
+#[test]
+fn a_variable_with_two_defaults_keeps_both() {
+    let scene = Scene::new();
+    write_servers(&scene, GEMINI, json!({"a": server(json!({"env": {"A": "${ZONE:-eu}", "B": "${ZONE:-us}"}}))}));
+    scene.run(&["connect"]).exits(0);
+    let entry = &entries(&scene, GEMINI)["a"];
+    assert_eq!(entry["env"], Value::Null);
+    let variables = env_behind(&scene, entry, &[]);
+    assert_eq!((&variables["A"], &variables["B"]), (&json!("eu"), &json!("us")));
 }

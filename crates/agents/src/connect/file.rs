@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::agent::Agent;
 use crate::error::{FileError, MAX_ENTRIES};
+use crate::fields::members_of;
 
 /// One of the user's files of an agent.
 #[derive(Clone)]
@@ -84,18 +85,18 @@ impl AgentFile {
         document
     }
 
-    /// The document with one entry set or removed.
-    pub(super) fn document_with_entry(&self, name: &str, entry: Option<&Value>) -> Value {
-        let mut entries = self.entry_map().cloned().unwrap_or_default();
-        match entry {
-            Some(entry) => entries.insert(name.into(), entry.clone()),
-            None => entries.shift_remove(name),
-        };
-        self.document_with(entries)
+    /// Whether this file says what `earlier` says, except that it has `entry` under this name. An empty section is as good
+    /// as none.
+    pub(super) fn is_edit_of(&self, earlier: &Self, name: &str, entry: Option<&Value>) -> bool {
+        let path = [&self.section()[..], &[name]].concat();
+        self.entry(name) == entry && are_equal_apart_from(&path, &self.document, &earlier.document)
     }
+}
 
-    /// Whether the file says what `document` says. An empty section is as good as none.
-    pub(super) fn says(&self, document: &Value) -> bool {
-        self.document_with(self.entry_map().cloned().unwrap_or_default()) == *document
-    }
+fn are_equal_apart_from(path: &[&str], one: &Value, other: &Value) -> bool {
+    let [key, rest @ ..] = path else { return true };
+    let members_beside = |value| members_of(value).filter(|(name, _)| name != key);
+    members_beside(one).count() == members_beside(other).count()
+        && members_beside(one).all(|(name, value)| other.get(name) == Some(value))
+        && are_equal_apart_from(rest, &one[key], &other[key])
 }

@@ -1,6 +1,6 @@
 //! Reads the servers that are to move out of an agent's file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use cordis_config::read_text;
@@ -114,8 +114,12 @@ fn to_source(agent: &Agent, mut server: Server, scope: &Scope) -> Result<Source,
         return Err(Obstacle::EnvFileOfProject);
     }
     server.roots = client.sends_roots();
-    let mut references = BTreeMap::new();
-    collect_references(written, client, scope, &mut references);
+    let mut spellings = Spellings::new();
+    collect_references(written, client, scope, &mut spellings);
+    // A variable that has two defaults is passed without any, so that the row's own apply.
+    spellings.retain(|_, texts| texts.len() == 1 || !texts.iter().any(|text| text.contains(":-")));
+    let mut references: BTreeMap<_, _> =
+        spellings.into_iter().filter_map(|(name, mut texts)| Some((name, texts.pop_first()?))).collect();
     if agent.passing == Passing::EditorReference {
         take_workspace_from_editor(&mut server, &mut references);
     }
@@ -131,7 +135,10 @@ fn needs_agent(field: &str, value: &Value) -> bool {
     }
 }
 
-fn collect_references(value: &Value, client: &dyn Client, scope: &Scope, found: &mut BTreeMap<String, String>) {
+/// For each variable, all texts by which an entry refers to it.
+type Spellings = BTreeMap<String, BTreeSet<String>>;
+
+fn collect_references(value: &Value, client: &dyn Client, scope: &Scope, found: &mut Spellings) {
     match value {
         Value::Array(items) => items.iter().for_each(|item| collect_references(item, client, scope, found)),
         Value::Object(members) => members.values().for_each(|member| collect_references(member, client, scope, found)),
@@ -140,7 +147,7 @@ fn collect_references(value: &Value, client: &dyn Client, scope: &Scope, found: 
                 let (Reference::Braced(inside) | Reference::Bare(inside)) = reference else { return None };
                 let resolved = client.resolve(reference, scope, &mut Vec::new())?;
                 if let [Piece::Variable { name, .. }] = &resolved.pieces[..] {
-                    found.entry(name.clone()).or_insert_with(|| format!("${{{inside}}}"));
+                    found.entry(name.clone()).or_default().insert(format!("${{{inside}}}"));
                 }
                 Some(resolved)
             });

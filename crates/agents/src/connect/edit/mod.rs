@@ -14,8 +14,7 @@ use crate::syntax::Syntax;
 /// The file with one entry set or removed. The result has been parsed, and differs in nothing else.
 pub fn with_entry(file: &AgentFile, name: &str, entry: Option<&Value>) -> Result<AgentFile, ConnectError> {
     let edited = edited_text(file, name, entry).and_then(|text| file.with_text(text).ok());
-    let expected = file.document_with_entry(name, entry);
-    edited.filter(|edited| edited.says(&expected)).ok_or_else(|| ConnectError::NotEditable(name.into()))
+    edited.filter(|edited| edited.is_edit_of(file, name, entry)).ok_or_else(|| ConnectError::NotEditable(name.into()))
 }
 
 /// Like [`with_entry`], for an edit that takes back the one which `hunk` describes. If the text that this wrote is
@@ -26,9 +25,8 @@ pub fn with_entry_undone(
     entry: Option<&Value>,
     hunk: Option<&Hunk>,
 ) -> Result<AgentFile, ConnectError> {
-    let expected = file.document_with_entry(name, entry);
     let texts = hunk.into_iter().flat_map(|hunk| hunk.reversals(&file.text));
-    match texts.filter_map(|text| file.with_text(text).ok()).find(|undone| undone.says(&expected)) {
+    match texts.filter_map(|text| file.with_text(text).ok()).find(|undone| undone.is_edit_of(file, name, entry)) {
         Some(undone) => Ok(undone),
         None => with_entry(file, name, entry),
     }
