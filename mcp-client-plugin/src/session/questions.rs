@@ -19,7 +19,8 @@ use crate::failure::Failure;
 use crate::inbox::{Question, Recipient};
 
 const MAX_OPEN_QUESTIONS: usize = 64;
-/// How many of those may have outlived their calls. Nobody may ever answer these, so they must not take all places.
+/// A question that has outlived its calls is given up once this many later ones have done so too. Nobody may ever answer
+/// these, so they must not take all places.
 const MAX_OUTLIVING_QUESTIONS: u64 = 32;
 
 /// Answers the server's requests until the session is closed.

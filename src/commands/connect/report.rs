@@ -118,7 +118,7 @@ pub fn direct_in_projects(agent: &'static Agent, record: &Record, environment: &
 
 pub const HOW_TO_MOVE_PROJECT_SERVERS: &str = "`connect` moves only the servers that you have in all projects, such as \
     those of `claude mcp add --scope user`. To move a project's, run `cordis-mcp import FILE --write` and `cordis-mcp \
-    trust` there, and replace each entry's command with `cordis-mcp serve NAME`.";
+    trust` there, and replace each entry's command with `cordis-mcp serve NAME`, where NAME is that of its new row.";
 
 pub fn line(text: &str) -> String {
     format!("  {}\n", printable(text).replace('\n', " "))

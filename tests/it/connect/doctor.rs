@@ -107,10 +107,17 @@ fn servers_of_single_projects_are_named_and_left_as_they_are() {
     let local = json!({"/work/shop": {"mcpServers": {"notes": server(json!({})), "stock": server(json!({}))}}});
     scene.write(CLAUDE, json!({"mcpServers": {"notes": server(json!({}))}, "projects": local}).to_string());
     let served = json!({"command": "cordis-mcp", "args": ["serve"]});
-    write_servers(&scene, ".mcp.json", json!({"builds": server(json!({})), "through_us": served}));
+    write_servers(
+        &scene,
+        ".mcp.json",
+        json!({"builds": server(json!({})), "through_us": served, "only_tuned": {"timeout": 9}}),
+    );
     for command in ["connect", "doctor"] {
         let done = scene.run(&[command]).exits(0).says("/work/shop").says("notes, stock").says("--scope user");
-        done.says("notes takes the place of the connected entry").says("builds").hides("through_us");
+        done.says("notes takes the place of the connected entry")
+            .says("builds")
+            .hides("through_us")
+            .hides("only_tuned");
     }
     assert_eq!(serde_json::from_str::<serde_json::Value>(&text_of(&scene, CLAUDE)).unwrap()["projects"], local);
 }

@@ -106,4 +106,8 @@ fn a_variable_with_two_defaults_keeps_both() {
     assert_eq!(entry["env"], Value::Null);
     let variables = env_behind(&scene, entry, &[]);
     assert_eq!((&variables["A"], &variables["B"]), (&json!("eu"), &json!("us")));
+
+    let withheld = json!({"env": {"A": "${AUTH_HOST:-eu}", "B": "${AUTH_HOST:-us}"}});
+    write_servers(&scene, GEMINI, json!({"b": server(withheld)}));
+    scene.run(&["connect"]).exits(1).says("AUTH_HOST two different defaults");
 }

@@ -53,9 +53,11 @@ pub fn command_line(entry: &Value) -> Vec<&str> {
     words.filter_map(Value::as_str).collect()
 }
 
-/// Whether the entry runs a program called cordis-mcp, with whatever arguments.
-pub fn runs_gateway(entry: &Value) -> bool {
-    command_line(entry).into_iter().any(is_named_like_gateway)
+/// Whether the entry has a server of its own other than `cordis-mcp serve`. Some only change another entry's settings.
+pub fn is_direct(entry: &Value) -> bool {
+    let mut from_gateway = command_line(entry).into_iter().skip_while(|word| !is_named_like_gateway(word));
+    let has_server = ["command", "url", "httpUrl"].iter().any(|key| !entry[key].is_null());
+    has_server && !is_turned_off(entry) && !from_gateway.any(|word| word == "serve")
 }
 
 fn is_named_like_gateway(word: &str) -> bool {

@@ -59,6 +59,8 @@ pub enum Obstacle {
         "its row reads {0}, which this agent cannot pass on; store it with `cordis-mcp secret set {0}`, and write ${{credential:{0}}} in the row"
     )]
     CannotPass(String),
+    #[error("it gives {0} two different defaults; use one, and connect again")]
+    TwoDefaults(String),
     #[error("the agent would take part of {0} for a variable; use a path without `$` and `{{`")]
     WouldExpand(String),
     #[error("its row {0} is gone from the config; run `cordis-mcp disconnect`, and connect again")]

@@ -45,6 +45,5 @@ pub fn project_entries(agent: &'static Agent, environment: &Environment) -> Vec<
 }
 
 fn direct<'a>(entries: impl Iterator<Item = (&'a String, &'a Value)>) -> Vec<String> {
-    let is_direct = |entry: &Value| !entry::is_turned_off(entry) && !entry::runs_gateway(entry);
-    entries.filter(|(_, entry)| is_direct(entry)).map(|(name, _)| name.clone()).collect()
+    entries.filter(|(_, entry)| entry::is_direct(entry)).map(|(name, _)| name.clone()).collect()
 }

@@ -116,8 +116,13 @@ fn to_source(agent: &Agent, mut server: Server, scope: &Scope) -> Result<Source,
     server.roots = client.sends_roots();
     let mut spellings = Spellings::new();
     collect_references(written, client, scope, &mut spellings);
-    // A variable that has two defaults is passed without any, so that the row's own apply.
-    spellings.retain(|_, texts| texts.len() == 1 || !texts.iter().any(|text| text.contains(":-")));
+    // An entry can pass a variable with only one default. So one that has two is left for the agent to pass by itself.
+    let has_two_defaults = |texts: &BTreeSet<String>| texts.len() > 1 && texts.iter().any(|text| text.contains(":-"));
+    for (name, _) in spellings.extract_if(.., |_, texts| has_two_defaults(texts)) {
+        if !agent.passes_unasked(&name) {
+            return Err(Obstacle::TwoDefaults(name));
+        }
+    }
     let mut references: BTreeMap<_, _> =
         spellings.into_iter().filter_map(|(name, mut texts)| Some((name, texts.pop_first()?))).collect();
     if agent.passing == Passing::EditorReference {

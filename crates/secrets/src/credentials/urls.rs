@@ -45,9 +45,9 @@ fn readings(url: &str, is_http: bool) -> Vec<UrlParts<'_>> {
     let next_url = url.find("://").filter(|next| has_port || url[..*next].contains('@'));
     let end = next_url.into_iter().chain(url.find("\",\"")).min().unwrap_or(url.len());
     let last_at = url[..end].rfind('@');
-    // On the web a path often has a part such as `/@scope` or `/@me`.
-    let is_in_path = |(at, _): (usize, &str)| url[..at].ends_with('/');
-    if last_at <= standard_at || (is_http && has_port && url[..end].match_indices('@').all(is_in_path)) {
+    // A path on the web often starts with `/@`, as that of a scope in a registry does.
+    let starts_the_path = last_at == Some(authority.len() + 1) && url[authority.len()..].starts_with('/');
+    if last_at <= standard_at || (is_http && has_port && starts_the_path) {
         return vec![standard];
     }
     let with_raw_password = UrlParts::split(url, last_at);
@@ -70,6 +70,7 @@ fn urls(text: &str) -> impl Iterator<Item = UrlParts<'_>> {
 ///
 /// assert!(url_passwords("pg://me:p@ss@db/app pg://me:a/b#c?d@db pg://db?password=e").eq(["p@ss", "a/b#c?d", "e"]));
 /// assert!(url_passwords("pg://me:12/ab@db pg://me:a@b/c@db").eq(["12/ab", "a", "a@b/c"]));
+/// assert!(url_passwords("http://me:12/ab/@proxy").eq(["12/ab/"]));
 /// assert!(url_passwords("me:abc@tcp(db:3306)/app").eq(["abc"]));
 /// assert_eq!(url_passwords(r#"/bin:/pool/@/bin {"url":"http://h:80/","alias":"@/b"}"#).count(), 0);
 /// assert_eq!(url_passwords("https://host/users/@me http://[::1]:80/@me http://host:4873/@scope/pkg").count(), 0);
