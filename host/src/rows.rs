@@ -254,6 +254,8 @@ impl Table {
             next.is_some_and(|next| next.settings == old.settings && next.credentials == old.credentials);
         instance.is_outdated.store(!is_unchanged, Ordering::SeqCst);
         instance.has_successor.store(has_successor, Ordering::SeqCst);
+        // Its own task does this too, but later: a call that follows the reload must not run under the old settings.
+        instance.calls.close();
         instance.retired.cancel();
         self.leaving.push(instance);
     }
