@@ -167,7 +167,7 @@ impl Shared {
         };
         let messages_have_long_ended = async {
             self.reading_ended.wait().await;
-            self.runtime.sleep(LAST_OUTPUT_TIMEOUT).await;
+            let _ = self.runtime.timeout(LAST_OUTPUT_TIMEOUT, self.is_closing.wait()).await;
         };
         let ending = tokio::select! {
             biased;
@@ -175,6 +175,8 @@ impl Shared {
             () = messages_have_long_ended => None,
         };
         let _ = self.runtime.timeout(LAST_OUTPUT_TIMEOUT, self.reading_ended.wait()).await;
+        // A host that begins to close as we arrive never takes our second connection, and waits for us to leave.
+        let ending = ending.or(self.is_closing.initialized().then_some(Ending::Stopped));
         let has_died = || Failure::Lost("its background host has died, and the server with it".into());
         self.inbox.close(ending.map_or_else(has_died, |ending| self.failure_for(ending)));
     }
