@@ -11,7 +11,7 @@ use crate::request::Request;
 /// One concern on the path of requests. It may refuse a request, change it, or watch its outcome. Add one with
 /// [`Builder::layer`](crate::Builder::layer).
 pub trait Layer: Send + Sync + 'static {
-    /// Answers the request, usually by passing it to `next`. It is boxed, so that the futures on its way stay small.
+    /// Answers the request, usually by passing it to `next`. The request is boxed to keep futures small.
     fn handle<'a>(&'a self, request: Box<Request>, next: Next<'a>) -> Response<'a>;
 
     /// A request for which this is false skips the layer at no cost.

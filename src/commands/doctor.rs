@@ -12,7 +12,7 @@ use cordis_pins::{Change, differences};
 use cordis_secrets::store::Secrets;
 use mcp_wire::protocol::ONE_SHOT_OPTION;
 
-use super::connect::report::{HOW_TO_MOVE_PROJECT_SERVERS, direct_in_projects};
+use super::connect::report::direct_in_projects;
 use super::connect::setup::{gateway, rows_of};
 use super::import::write::shell_quoted;
 use crate::app::App;
@@ -216,10 +216,8 @@ fn check_agents(app: &App, record: &Record, findings: &mut Findings) {
             findings.problem(error, Some("correct the file that is named"));
         }
     }
-    let direct: Vec<_> = AGENTS.iter().flat_map(|agent| direct_in_projects(agent, record, &app.environment)).collect();
-    direct.iter().for_each(|text| findings.note(text));
-    if !direct.is_empty() {
-        findings.note(HOW_TO_MOVE_PROJECT_SERVERS);
+    for note in direct_in_projects(AGENTS, record, &app.environment) {
+        findings.note(note);
     }
 }
 

@@ -183,10 +183,12 @@ impl Request {
                 && it.config.clone().or_else(paths::user_config).is_some_and(|used| is_same_path(&used, file))
         };
         let agents = connections.iter().filter(uses_row).filter_map(|it| Agent::with_id(&it.agent));
-        match Vec::from_iter(agents.map(Agent::name).collect::<BTreeSet<_>>()).join(", ") {
-            none if none.is_empty() => none,
-            agents => format!("These agents show it as failed until you remove or turn off their entry: {agents}\n"),
+        let names: BTreeSet<_> = agents.map(Agent::name).collect();
+        if names.is_empty() {
+            return String::new();
         }
+        let names = Vec::from_iter(names).join(", ");
+        format!("These agents show it as failed until you remove or turn off their entry: {names}\n")
     }
 
     /// What the user may not expect to be left after a row is removed.

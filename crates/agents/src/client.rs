@@ -73,7 +73,7 @@ pub trait Client: Sync {
         None
     }
 
-    /// Those sections: each project's folder, and the object that has its servers.
+    /// If the file has sections for projects: each project's folder, and the object that has its servers.
     fn servers_by_project<'a>(&self, _document: &'a Value) -> Vec<(&'a Path, &'a Value)> {
         Vec::new()
     }

@@ -22,7 +22,7 @@ impl ToolTable {
         Self { actions: Vec::new(), sleeps: None, notices: None }
     }
 
-    /// Whether the server has announced a change that this list may lack. That outlasts the server's connection.
+    /// Whether the server has announced a change that this list may lack. It stays true after the connection has ended.
     pub fn has_notice(&self) -> bool {
         self.notices.as_ref().is_some_and(|notices| notices.borrow().has_changed())
     }

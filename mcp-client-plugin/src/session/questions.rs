@@ -68,7 +68,7 @@ impl Session {
             return unanswered(&method, "several clients share this connection, and it is unclear which one to ask");
         };
         let params = recipient.params_for_caller(request.body());
-        let calls_have_ended = async {
+        let is_given_up = async {
             match &mut recipient.calls {
                 Some(calls) => drop(calls.recv().await),
                 None => pending().await,
@@ -81,7 +81,7 @@ impl Session {
         tokio::select! {
             biased;
             outcome = answerer.answer(&method, &params) => outcome,
-            () = calls_have_ended => unanswered(&method, "the request that this belongs to has ended"),
+            () = is_given_up => unanswered(&method, "the request that this belongs to has ended"),
         }
     }
 
@@ -89,8 +89,8 @@ impl Session {
     async fn await_displacement(&self) {
         self.outliving_questions.send_modify(|count| *count += 1);
         let mut counts = self.outliving_questions.subscribe();
-        let last_allowed = *counts.borrow() + MAX_OUTLIVING_QUESTIONS - 1;
-        let _ = counts.wait_for(|count| *count > last_allowed).await;
+        let own_number = *counts.borrow();
+        let _ = counts.wait_for(|count| *count - own_number >= MAX_OUTLIVING_QUESTIONS).await;
     }
 
     fn answerer<'a>(&'a self, caller: &'a Caller) -> Answerer<'a> {

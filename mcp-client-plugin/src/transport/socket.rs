@@ -165,14 +165,14 @@ impl Shared {
                 }
             }
         };
-        let messages_have_long_ended = async {
+        let no_event_is_to_come = async {
             self.reading_ended.wait().await;
             let _ = self.runtime.timeout(LAST_OUTPUT_TIMEOUT, self.is_closing.wait()).await;
         };
         let ending = tokio::select! {
             biased;
             ending = last_event => ending,
-            () = messages_have_long_ended => None,
+            () = no_event_is_to_come => None,
         };
         let _ = self.runtime.timeout(LAST_OUTPUT_TIMEOUT, self.reading_ended.wait()).await;
         // A host that begins to close as we arrive never takes our second connection, and waits for us to leave.

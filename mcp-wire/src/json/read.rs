@@ -65,7 +65,7 @@ impl<'a> Cursor<'a> {
         Ok(start..self.position())
     }
 
-    /// Checks the next value and passes over it.
+    /// Passes over the next value. It is checked, unless it is an object in [checked text](Self::of_checked).
     pub fn skip(&mut self) -> Result<(), JsonError> {
         if !(self.is_checked && self.at_object()) {
             return Ok(self.jiter.next_skip()?);

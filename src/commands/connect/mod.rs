@@ -75,11 +75,8 @@ pub async fn run(app: &App, options: Options) -> anyhow::Result<Exit> {
         }
     }
     let record = session.locked.as_ref().map_or(&session.record, |locked| &locked.record);
-    let direct = agents.iter().flat_map(|(agent, _)| report::direct_in_projects(agent, record, &app.environment));
-    let mut closing: String = direct.map(|text| text + "\n").collect();
-    if !closing.is_empty() {
-        closing += &format!("{}\n\n", report::HOW_TO_MOVE_PROJECT_SERVERS);
-    }
+    let direct = report::direct_in_projects(agents.iter().map(|(agent, _)| *agent), record, &app.environment);
+    let mut closing = if direct.is_empty() { String::new() } else { direct.join("\n") + "\n\n" };
     closing += match (session.has_changes, options.dry_run) {
         (false, _) => "No agent's file has changed.\n",
         (true, true) => "Nothing was started or written. A server that fails its check would be left as it is.\n",

@@ -102,8 +102,21 @@ pub fn withheld(gateway: &Gateway, file: &AgentFile, plan: &Plan, rows: &Rows) -
     out
 }
 
-/// A sentence or two for each project in which the agent runs servers directly.
-pub fn direct_in_projects(agent: &'static Agent, record: &Record, environment: &Environment) -> Vec<String> {
+/// A note for each project in which one of the agents runs servers directly, and then one on how to move those.
+pub fn direct_in_projects(
+    agents: impl IntoIterator<Item = &'static Agent>,
+    record: &Record,
+    environment: &Environment,
+) -> Vec<String> {
+    let mut notes: Vec<_> =
+        agents.into_iter().flat_map(|agent| notes_on_projects(agent, record, environment)).collect();
+    if !notes.is_empty() {
+        notes.push(HOW_TO_MOVE_PROJECT_SERVERS.into());
+    }
+    notes
+}
+
+fn notes_on_projects(agent: &'static Agent, record: &Record, environment: &Environment) -> Vec<String> {
     let is_connected = |name: &String| record.connections.iter().any(|it| it.agent == agent.id && it.name == *name);
     let describe = |ProjectEntries { project, file, names }| {
         let (project, file, all) = (shell_quoted(&project), shell_quoted(&file), names.join(", "));
@@ -116,7 +129,7 @@ pub fn direct_in_projects(agent: &'static Agent, record: &Record, environment: &
     project_entries(agent, environment).into_iter().map(describe).collect()
 }
 
-pub const HOW_TO_MOVE_PROJECT_SERVERS: &str = "`connect` moves only the servers that you have in all projects, such as \
+const HOW_TO_MOVE_PROJECT_SERVERS: &str = "`connect` moves only the servers that you have in all projects, such as \
     those of `claude mcp add --scope user`. To move a project's, run `cordis-mcp import FILE --write` and `cordis-mcp \
     trust` there, and replace each entry's command with `cordis-mcp serve NAME`, where NAME is that of its new row.";
 

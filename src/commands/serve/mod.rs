@@ -41,7 +41,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// Whether it serves on several threads at once.
+    /// Whether `--http` was given. Only then does it serve on several threads at once.
     pub fn is_for_http(&self) -> bool {
         self.http.address.is_some()
     }

@@ -14,8 +14,7 @@ use super::row_edit::RowEdit;
 use super::rows::Rows;
 use super::source::{self, Source};
 use crate::error::FileError;
-use crate::server::DEFAULT_TIMEOUT_MS;
-use crate::server::Server;
+use crate::server::{DEFAULT_TIMEOUT_MS, Server};
 
 /// What would change for one file.
 #[derive(Default)]

@@ -9,8 +9,7 @@ use super::row_edit::RowEdit;
 use crate::client::NO_CALL_LIMIT_MS;
 use crate::names::valid_name;
 use crate::secrets::with_stored_values;
-use crate::server::DEFAULT_TIMEOUT_MS;
-use crate::server::Server;
+use crate::server::{DEFAULT_TIMEOUT_MS, Server};
 
 /// The fields that say which server a row runs. The transport is not among them, as one URL is one server.
 const IDENTIFYING_FIELDS: [&str; 7] = ["command", "args", "env", "cwd", "url", "headers", "oauth"];
