@@ -26,6 +26,8 @@ pub struct Catalog {
     /// namespace and that name.
     pub own_names: Vec<String>,
     pub actions: Vec<Action>,
+    /// The public names of the tools that `includeTools` or `excludeTools` leaves out.
+    pub filtered_names: Vec<String>,
     /// The patterns of `includeTools` and `excludeTools` that no tool has matched, each with its field.
     pub unmatched_patterns: Vec<String>,
 }
@@ -96,6 +98,7 @@ impl Builder<'_> {
             return Err(TOOLS.refuse(format!("it has more than {MAX_ITEMS} tools")));
         }
         if !self.selection.judge(Names { raw: &raw_name, public: &name }).is_offered() {
+            self.catalog.filtered_names.push(name);
             return Ok(());
         }
         let mirrors = match listed.input_schema {

@@ -85,6 +85,8 @@ pub mod kind {
     pub const TEMPLATE: &str = "template";
     /// A row has one entry of this kind if it has begun with a stored catalogue.
     pub const STORED: &str = "stored";
+    /// A tool that the row's `includeTools` or `excludeTools` leaves out. Its entry has only a name.
+    pub const FILTERED_TOOL: &str = "filtered-tool";
 }
 
 /// The option by which a program tells the `mcp-client` plugin that it will not wait for retries.

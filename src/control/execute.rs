@@ -7,7 +7,7 @@ use cordis_mcp::text::{redact, safe_line};
 use cordis_mcp::{AttachmentStore, Host, Listener, MCP_CLIENT_NAMES, RequestError, RowStatus, Tool};
 use cordis_sharing::STOP_COMMAND;
 use futures_util::future::join_all;
-use mcp_wire::protocol::NAME_PREFIX;
+use mcp_wire::protocol::{NAME_PREFIX, kind};
 
 use super::message::{Call, Input, Reply, Request, SearchableTool};
 use super::pairs;
@@ -42,20 +42,26 @@ pub fn spellings(typed: &str) -> Vec<String> {
 }
 
 /// The tool that a person means by this name. After the server's name, the tool's own name will do.
-pub fn find_tool(host: &Host, typed: &str) -> Result<Tool, RequestError> {
+pub fn find_tool(host: &Host, typed: &str) -> Result<Tool, Reply> {
     let mut names = spellings(typed);
     if let Some(name) = names.iter().find(|name| host.has_tool(name)) {
-        return host.tool(name);
+        return Ok(host.tool(name)?);
     }
     let by_own_name = |(row, own): (&str, &str)| host.tools_of(row).into_iter().find(|tool| tool.own_name() == own);
     if let Some(tool) = typed.split_once('.').and_then(by_own_name) {
         return Ok(tool);
     }
+    let shown = safe_line(&format!("{typed:.128}"));
+    let filtered = host.entries(kind::FILTERED_TOOL);
+    if let Some(tool) = filtered.iter().find(|tool| names.iter().any(|name| name == tool.name())) {
+        let why = format!("unknown tool {shown}: includeTools or excludeTools of {} leaves it out", tool.row());
+        return Err(Reply::refusal(Exit::Usage, why));
+    }
     let mut outcome = host.tool(&names.pop().unwrap_or_default());
     if let Err(RequestError::UnknownTool { name, .. }) = &mut outcome {
-        *name = safe_line(&format!("{typed:.128}"));
+        *name = shown;
     }
-    outcome
+    Ok(outcome?)
 }
 
 fn tools(host: &Host, name: Option<&str>) -> Result<Reply, Reply> {

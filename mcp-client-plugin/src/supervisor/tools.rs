@@ -4,7 +4,8 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use host_abi::{Row, Runtime, State};
+use host_abi::{Definition, Row, Runtime, State};
+use mcp_wire::protocol::kind;
 use tokio::sync::watch;
 
 use super::login::LoginWait;
@@ -148,13 +149,15 @@ impl<'a> Publisher<'a> {
 
     /// Returns the list's digest.
     fn publish(&mut self, Fetched { items, summary }: Fetched<Catalog>, fetcher: &Fetcher<'_>) -> Result<u64, Failure> {
-        let Catalog { definitions, own_names, actions, unmatched_patterns } = items;
+        let Catalog { definitions, own_names, actions, filtered_names, unmatched_patterns } = items;
         let name = &self.server.settings.server_name;
         if !std::mem::replace(&mut self.has_ever_listed, true) {
             for pattern in unmatched_patterns {
                 tracing::warn!("{name}: {pattern} matches none of its tools, as the server itself names them");
             }
         }
+        let filtered = filtered_names.into_iter().map(|name| Definition { name, fields: "{}".into() });
+        self.row.publish_entries(kind::FILTERED_TOOL, filtered.collect());
         let count = definitions.len();
         let table = ToolTable::fetched(actions, self.server.activity.sleeps(), fetcher.notices.clone());
         let bridge = Bridge { server: Arc::clone(self.server), table };

@@ -84,6 +84,15 @@ fn settings_that_do_not_do_what_they_seem_to_are_warned_of() {
 }
 
 #[test]
+fn a_tool_that_a_filter_leaves_out_is_not_taken_for_a_typo() {
+    let scene = single(&[], json!({"excludeTools": ["exit"]}));
+    for command in [["call", "s.exit"], ["tools", "mcp__s__exit"]] {
+        scene.run(&command).exits(2).says("excludeTools of s leaves it out").hides("did you mean");
+    }
+    scene.run(&["call", "s.ecko"]).exits(2).says("did you mean mcp__s__echo?");
+}
+
+#[test]
 fn each_kind_of_fault_has_its_exit_status_and_spares_the_other_rows() {
     let stillborn = &["--fault", "stillborn"][..];
     for (options, config, cause, [tools, status]) in [
