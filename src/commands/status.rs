@@ -62,6 +62,9 @@ pub async fn run(app: &App, Options { watch, common }: Options) -> anyhow::Resul
         Report::of_running_hosts(app).await?
     } else {
         app.warn_if_own_config_is_hidden();
+        if !common.json && control::running_hosts(app).is_ok() {
+            tracing::warn!("this starts servers of its own; `status --attach` shows those that your agents are using");
+        }
         let _activity = Activity::new("starting the servers");
         let host = app.start(Catalogs::Store.apply(app.builder(Trust::ThisFolder)))?;
         host.all_attempted().await;

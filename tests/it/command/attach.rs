@@ -46,6 +46,14 @@ fn attached_commands_use_the_running_servers() {
 }
 
 #[test]
+fn plain_status_points_to_the_servers_that_are_running_already() {
+    let scene = single(&[], json!({}));
+    scene.run(&["status"]).exits(0).hides("--attach");
+    let _host = Running::serve(&scene, &[]);
+    scene.run(&["status"]).exits(0).says("status --attach");
+}
+
+#[test]
 fn a_command_that_goes_away_cancels_its_call_and_a_host_that_does_fails_it() {
     let scene = single(&[], json!({}));
     let host = Running::serve(&scene, &[]);
