@@ -17,6 +17,14 @@ fn a_command_runs_from_any_folder_with_its_variables() {
 }
 
 #[test]
+fn a_program_that_is_not_on_the_path_is_added_with_a_warning() {
+    let scene = Scene::new();
+    scene.run(&["add", "a", "--", "sh"]).exits(0).hides("PATH");
+    scene.run(&["add", "b", "--", "no-such-program"]).exits(0).says("no-such-program is not on your PATH");
+    assert_eq!(ids_in(&read(&scene.path(USER_CONFIG))), ["a", "b"]);
+}
+
+#[test]
 fn a_url_gets_its_transport_and_headers() {
     let scene = Scene::new();
     scene.run(&["add", "a", "http://127.0.0.1:1/", "-H", "Authorization: Bearer ${T}"]).exits(0).says("T is not set");

@@ -42,6 +42,18 @@ fn starts_output_and_exits_outlive_their_host() {
 }
 
 #[test]
+fn the_last_lines_are_those_of_all_servers_together() {
+    let scene = Scene::new();
+    scene.configure(["a", "b"].map(|name| scene.row(name, &[], json!({}))));
+    for tool in ["b.write", "a.write", "b.write"] {
+        scene.run(&["call", tool, "stderr=one\ntwo\n"]).exits(0);
+    }
+    let all = scene.run(&["logs"]).exits(0).out;
+    let all: Vec<_> = all.lines().collect();
+    assert_eq!(Vec::from_iter(scene.run(&["logs", "-n", "6"]).exits(0).out.lines()), all[all.len() - 6..]);
+}
+
+#[test]
 fn a_server_that_cannot_start_has_the_cause_in_its_log() {
     let scene = Scene::new();
     scene.configure([scene.row("s", &[], json!({"command": "no-such-program"}))]);

@@ -39,6 +39,15 @@ fn only_the_last_line_ending_and_a_byte_order_mark_are_dropped() {
 }
 
 #[test]
+fn the_line_ending_does_not_count_towards_the_size_limit() {
+    let scene = Scene::new();
+    let largest = "x".repeat(64 << 10);
+    set(&scene, "SHOP", &format!("{largest}\r\n"));
+    assert_eq!(stored(&scene)["SHOP"]["value"], largest);
+    scene.run_with_input(&["secret", "set", "SHOP"], &format!("{largest}x\n")).exits(2).says("64 KiB");
+}
+
+#[test]
 fn mistakes_are_named_without_the_value_and_store_nothing() {
     let scene = Scene::new();
     let check = |args: &[&str], input: &str, cause| {

@@ -52,3 +52,19 @@ impl<'a> Resolver<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn searches_for_anchors_end_at_their_limit_and_pointers_still_resolve() {
+        let root = json!({"enum": vec![0; MAX_SEARCHED_VALUES / 10], "$defs": {"last": {"$anchor": "last"}}});
+        let mut resolver = Resolver::new(&root);
+        let found = (0..20).take_while(|_| resolver.resolve("#last").is_some()).count();
+        assert_eq!(found, 9);
+        assert_eq!(resolver.resolve("#/$defs/last"), Some(&root["$defs"]["last"]));
+    }
+}
