@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use icu_normalizer::DecomposingNormalizerBorrowed;
 use unicode_general_category::{GeneralCategory, get_general_category};
+use unicode_normalization::UnicodeNormalization;
 
 /// The text up to the end of its first sentence or paragraph.
 pub fn first_sentence(text: &str) -> &str {
@@ -44,8 +44,7 @@ pub fn without_accents(text: &str) -> Cow<'_, str> {
     if text.is_ascii() {
         return text.into();
     }
-    let decomposed = DecomposingNormalizerBorrowed::new_nfd().normalize_iter(text.chars());
-    decomposed.filter(|character| get_general_category(*character) != GeneralCategory::NonspacingMark).collect()
+    text.nfd().filter(|character| get_general_category(*character) != GeneralCategory::NonspacingMark).collect()
 }
 
 /// Whether this is a Chinese character, as Japanese also uses them.

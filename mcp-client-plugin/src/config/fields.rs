@@ -5,15 +5,15 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use host_abi::{Config, Fault};
-use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use super::oauth::{self, OAuth};
 use super::sandbox::{self, Sandbox};
-use super::values::{Millis, Scalar};
+use super::values::Millis;
+#[cfg(test)]
+use super::values::Scalar;
 use crate::backoff::Backoff;
 
 /// The fields in which a number or a boolean is the text that was typed.
@@ -24,11 +24,12 @@ pub const DEFAULT_SUMMARY_LENGTH: u32 = 160;
 pub const MIN_SUMMARY_LENGTH: u32 = 4;
 
 /// One MCP server.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a mapping with serverName and transport")]
 pub struct Fields {
     /// Names the server's tools: `mcp__<serverName>__<tool>`.
-    #[schemars(pattern(r"^[A-Za-z0-9_-]{1,32}$"))]
+    #[cfg_attr(test, schemars(pattern(r"^[A-Za-z0-9_-]{1,32}$")))]
     pub server_name: String,
     /// How the server is reached.
     pub transport: TransportKind,
@@ -40,11 +41,11 @@ pub struct Fields {
     pub command: String,
     /// For stdio: the program's arguments.
     #[serde(default)]
-    #[schemars(with = "Vec<Scalar>")]
+    #[cfg_attr(test, schemars(with = "Vec<Scalar>"))]
     pub args: Vec<String>,
     /// For stdio: variables to add. The host's own credentials are not inherited.
     #[serde(default)]
-    #[schemars(with = "BTreeMap<String, Scalar>")]
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, Scalar>"))]
     pub env: BTreeMap<String, String>,
     /// For stdio: the working directory. Empty means the host's.
     #[serde(default)]
@@ -57,7 +58,7 @@ pub struct Fields {
     pub url: String,
     /// For HTTP: headers for each request.
     #[serde(default)]
-    #[schemars(with = "BTreeMap<String, Scalar>")]
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, Scalar>"))]
     pub headers: BTreeMap<String, String>,
     /// For HTTP: how `cordis-mcp login` logs in. Most servers need none of it.
     pub oauth: Option<OAuth>,
@@ -113,11 +114,12 @@ pub struct Fields {
     #[serde(default)]
     pub tool_loading: ToolLoading,
     /// How many characters `search_tools` may use to describe each tool of such a row. The default is 160.
-    #[schemars(range(min = MIN_SUMMARY_LENGTH))]
+    #[cfg_attr(test, schemars(range(min = MIN_SUMMARY_LENGTH)))]
     pub catalog_description_max_length: Option<u32>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
     /// Each serve, chat or call has its own.
@@ -139,7 +141,8 @@ impl Scope {
     }
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum ToolLoading {
     #[default]
@@ -147,7 +150,8 @@ pub enum ToolLoading {
     OnDemand,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Start {
     /// At once. It is put to sleep if no request has used it after 30 s.
@@ -159,7 +163,8 @@ pub enum Start {
     Eager,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum TransportKind {
     Stdio,
@@ -167,7 +172,8 @@ pub enum TransportKind {
     Sse,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
     /// Whichever the server speaks.
@@ -179,7 +185,8 @@ pub enum Protocol {
     Modern,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default, expecting = "a mapping")]
 pub struct Reconnect {
     /// Whether to bring it back at all.
@@ -303,10 +310,4 @@ fn reword(message: &str) -> String {
         ),
         None => message.replace("unknown variant", "unknown value"),
     }
-}
-
-pub fn schema() -> Value {
-    let inline =
-        SchemaSettings::draft07().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-    inline.into_generator().into_root_schema_for::<Fields>().to_value()
 }

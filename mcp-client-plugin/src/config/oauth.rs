@@ -5,11 +5,12 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use host_abi::Fault;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::values::{Millis, Scalar};
+use super::values::Millis;
+#[cfg(test)]
+use super::values::Scalar;
 
 /// The fields in which a number is the text that was typed, as some client ids look like decimals.
 pub const TEXT_FIELDS: [&str; 6] =
@@ -33,14 +34,15 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const DSH_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const AUTHORIZATION_TIMEOUT: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a mapping")]
 pub struct OAuth {
     /// A client that you have registered with the authorization server.
-    #[schemars(with = "Option<Scalar>")]
+    #[cfg_attr(test, schemars(with = "Option<Scalar>"))]
     pub client_id: Option<String>,
     /// That client's secret, if it has one.
-    #[schemars(with = "Option<Scalar>")]
+    #[cfg_attr(test, schemars(with = "Option<Scalar>"))]
     pub client_secret: Option<String>,
     /// How that secret is sent. By default, as the authorization server's metadata suggests.
     pub client_auth_method: Option<ClientAuthMethod>,
@@ -66,7 +68,7 @@ pub struct OAuth {
     pub offline_access: Option<bool>,
     /// Further parameters for the login page, such as `prompt` or `audience`.
     #[serde(default)]
-    #[schemars(with = "BTreeMap<String, Scalar>")]
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, Scalar>"))]
     pub authorization_params: BTreeMap<String, String>,
     /// The whole redirect address, as it is registered. On this machine, one without a port gets any free one.
     pub redirect_uri: Option<String>,
@@ -82,7 +84,8 @@ pub struct OAuth {
     authorization_timeout_ms: Option<Millis>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum ClientAuthMethod {
     #[serde(rename = "client_secret_basic")]
     Basic,
@@ -90,7 +93,8 @@ pub enum ClientAuthMethod {
     Post,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum CallbackHost {
     #[default]
     #[serde(rename = "127.0.0.1")]

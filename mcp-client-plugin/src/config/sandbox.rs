@@ -1,14 +1,14 @@
 //! A row's `sandbox`. The doc comments become the editor's help.
 
 use host_abi::Fault;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The fields in which a number or a boolean is the text that was typed.
 pub const TEXT_FIELDS: [&str; 2] = ["read", "write"];
 
 /// What a server may use besides the system's folders, its own installation and a private temporary folder.
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, default, expecting = "a mapping, such as {} or {write: [PATH]}")]
 pub struct Sandbox {
     /// Files and folders that it may read. `~` is the home folder, and a relative path counts from the server's folder.

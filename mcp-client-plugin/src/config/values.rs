@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Longer times are shortened to this, about 30 years, so that adding one to a clock cannot overflow.
 const MAX_MILLIS: f64 = 1e12;
 
 /// What an editor accepts in a text field.
-#[derive(JsonSchema)]
+#[cfg(test)]
+#[derive(schemars::JsonSchema)]
 #[serde(untagged)]
 #[expect(dead_code, reason = "only its schema is used")]
 pub enum Scalar {
@@ -18,9 +18,10 @@ pub enum Scalar {
     Boolean(bool),
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "f64", into = "u64")]
-#[schemars(extend("minimum" = 1))]
+#[cfg_attr(test, schemars(extend("minimum" = 1)))]
 pub struct Millis(pub Duration);
 
 impl TryFrom<f64> for Millis {

@@ -1,17 +1,18 @@
+mod formats;
+
 use std::fs;
-use std::io::{self, Cursor, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use abi_stable::std_types::{RSlice, RString};
 use cordis_os::folders;
 use host_abi::{Attachment, Image, raw};
-use image::{ImageDecoder, ImageFormat, ImageReader};
 use sha2::{Digest, Sha256};
+
+use self::formats::{Defect, FORMATS, MAX_SIDE, Size};
 
 const MAX_IMAGES: usize = 20;
 const MAX_BYTES: usize = 20 << 20;
-const MAX_SIDE: u32 = 8192;
-const FORMATS: [ImageFormat; 4] = [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::WebP, ImageFormat::Gif];
 
 /// Why images were not stored, or an attachment cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -78,25 +79,21 @@ impl AttachmentStore {
     fn admit(&self, image: &Image<'_>, twins: usize) -> Result<Attachment, String> {
         let format = FORMATS
             .into_iter()
-            .find(|format| format.to_mime_type() == image.mime_type)
+            .find(|format| format.mime_type == image.mime_type)
             .ok_or("is not declared as PNG, JPEG, WebP or GIF")?;
         if image.bytes.len() > MAX_BYTES {
             return Err(format!("is larger than {} MiB", MAX_BYTES >> 20));
         }
-        let undecodable = |_| format!("does not decode as {}", image.mime_type);
-        let decoder = ImageReader::with_format(Cursor::new(image.bytes), format).into_decoder().map_err(undecodable)?;
-        let (width, height) = decoder.dimensions();
-        if width.max(height) > MAX_SIDE {
-            return Err(format!("has {width} by {height} pixels, more than {MAX_SIDE} a side"));
-        }
-        let mut pixels = vec![0; decoder.total_bytes() as usize];
-        decoder.read_image(&mut pixels).map_err(undecodable)?;
-        if format == ImageFormat::Jpeg && !jpeg_is_whole(image.bytes) {
-            return Err(format!("does not decode as {}: it is cut short", image.mime_type));
-        }
+        let Size { width, height } = (format.decode)(image.bytes).map_err(|defect| match defect {
+            Defect::TooLarge(Size { width, height }) => {
+                format!("has {width} by {height} pixels, more than {MAX_SIDE} a side")
+            }
+            Defect::Undecodable => format!("does not decode as {}", image.mime_type),
+            Defect::CutShort => format!("does not decode as {}: it is cut short", image.mime_type),
+        })?;
         let id = digest(image.bytes);
         let stem = if twins == 0 { id.clone() } else { format!("{id}-{}", twins + 1) };
-        let path = self.folder.join(stem).with_extension(format.extensions_str()[0]);
+        let path = self.folder.join(stem).with_extension(format.extension);
         let path = path.to_string_lossy().into_owned().into();
         Ok(Attachment { id, mime_type: image.mime_type.into(), bytes: image.bytes.len() as u64, width, height, path })
     }
@@ -114,21 +111,6 @@ impl AttachmentStore {
         }
         written.iter().try_for_each(|(file, _)| file.as_file().sync_data())?;
         written.into_iter().try_for_each(|(file, path)| file.persist(path).map(drop).map_err(Into::into))
-    }
-}
-
-/// Whether the end marker follows the first scan. The decoder paints what is missing grey, and reports no error.
-fn jpeg_is_whole(mut rest: &[u8]) -> bool {
-    loop {
-        rest = match rest {
-            [0xFF, 0xDA, scans @ ..] => return scans.windows(2).any(|marker| marker == [0xFF, 0xD9]),
-            // A segment is skipped by its length, as it may hold a thumbnail with markers of its own.
-            [0xFF, 0xC0..=0xCF | 0xDB..=0xFE, high, low, ..] => {
-                rest.get(2 + usize::from(u16::from_be_bytes([*high, *low]))..).unwrap_or_default()
-            }
-            [_, after @ ..] => after,
-            [] => return false,
-        }
     }
 }
 
