@@ -19,12 +19,10 @@
 //! ```
 
 pub use cordis_gateway as gateway;
+pub use cordis_gateway::Catalogs;
 pub use cordis_host::*;
 pub use cordis_record as record;
-use mcp_wire::protocol::catalogs;
-
-/// The names under which rows use the bundled plugin: its own, and the one that DeepSeek Harness configs have.
-pub const MCP_CLIENT_NAMES: [&str; 2] = ["mcp-client", "@deepseek-ai/dsh-mcp-client"];
+pub use mcp_wire::protocol::MCP_CLIENT_NAMES;
 
 /// Starts at a page of the executable's file, so that it can be mapped from there.
 #[repr(C, align(4096))]
@@ -38,26 +36,4 @@ pub fn builder() -> Builder {
     // SAFETY: build.rs builds this library from the workspace that the host comes from, whenever that changes. Rust
     // code has no indirect functions, which are what would run during its relocation.
     unsafe { Builder::new().plugin_built_with_host(&MCP_CLIENT_NAMES, &MCP_CLIENT.0) }
-}
-
-/// What the rows of `mcp-client` do with stored catalogues. Unless one of these is [applied](Self::apply), they store
-/// nothing, and never sleep.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Catalogs {
-    /// Each server is asked, and its answers are stored in the user's cache folder.
-    Store,
-    /// Rows also begin with their stored catalogues, and sleep as their `start` and `idleTimeoutMs` say.
-    UseAndSleep,
-}
-
-impl Catalogs {
-    /// Has the builder's rows behave this way.
-    pub fn apply(self, builder: Builder) -> Builder {
-        let value = match self {
-            Self::Store => catalogs::STORE,
-            Self::UseAndSleep => catalogs::USE,
-        };
-        builder.plugin_option(catalogs::OPTION, value)
-    }
 }

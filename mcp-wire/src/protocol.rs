@@ -89,6 +89,9 @@ pub mod kind {
     pub const FILTERED_TOOL: &str = "filtered-tool";
 }
 
+/// The names under which rows use the bundled plugin: its own, and the one that DeepSeek Harness configs have.
+pub const MCP_CLIENT_NAMES: [&str; 2] = ["mcp-client", "@deepseek-ai/dsh-mcp-client"];
+
 /// The option by which a program tells the `mcp-client` plugin that it will not wait for retries.
 pub const ONE_SHOT_OPTION: &str = "mcp-client.oneShot";
 

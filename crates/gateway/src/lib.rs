@@ -6,6 +6,7 @@
 
 mod backchannel;
 mod budget;
+mod catalogs;
 mod channel;
 mod client;
 mod exchange;
@@ -40,6 +41,7 @@ mod view;
 pub use cordis_search::{EncodeError, Encoder, Meaning};
 pub use mcp_wire::RpcError;
 
+pub use crate::catalogs::Catalogs;
 pub use crate::gateway::Gateway;
 pub use crate::guard::{Filter, Glob, GlobError};
 pub use crate::profile::shared_client;

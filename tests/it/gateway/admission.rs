@@ -43,6 +43,14 @@ fn a_refusal_reaches_a_client_that_is_still_sending() {
 }
 
 #[test]
+fn headers_past_the_limit_are_refused() {
+    let scene = scene();
+    let served = Served::http(&scene, &[]);
+    let statuses = [60 << 10, 65 << 10].map(|length| status(served.port(), "X-Padding", &"x".repeat(length)));
+    assert_eq!(statuses, [200, 431]);
+}
+
+#[test]
 fn servers_do_not_inherit_the_token() {
     let scene = scene();
     let served = Served::http(&scene, &["--stateless"]);

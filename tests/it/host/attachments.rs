@@ -78,6 +78,22 @@ fn one_refusal_explains_all_images_and_stores_none() {
 }
 
 #[test]
+fn each_format_is_checked_for_its_size_and_to_its_end() {
+    let scene = Scene::new();
+    let store = AttachmentStore::new(scene.path("store"));
+    for format in [Png, Jpeg, WebP, Gif] {
+        let admit = |bytes: &[u8]| store.store(&[Image { mime_type: format.to_mime_type(), bytes }]);
+        let widest = picture(format, 8192, 1);
+        let stored = admit(&widest).unwrap().remove(0);
+        assert_eq!(stored.path.extension().unwrap(), format.extensions_str()[0]);
+        mentions(admit(&picture(format, 8193, 1)).unwrap_err().to_string(), "8193 by 2 pixels");
+        for length in [0, 8, widest.len() / 2] {
+            mentions(admit(&widest[..length]).unwrap_err().to_string(), "does not decode");
+        }
+    }
+}
+
+#[test]
 fn the_limits_themselves_are_admitted() {
     let folder = Scene::new();
     let folder = folder.path("store");

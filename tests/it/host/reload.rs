@@ -36,6 +36,17 @@ fn rows_come_and_go_and_the_rest_is_untouched() {
 }
 
 #[test]
+fn a_call_right_after_a_reload_runs_under_the_new_settings() {
+    let scene = Scene::new();
+    let row = |value: u32| scene.row("s", &[], json!({"env": {"EDIT": format!("number-{value}")}}));
+    let live = Live::of(&scene, [row(0)]);
+    for value in 1..=5 {
+        live.edit(&scene, [row(value)]);
+        mentions(live.ask("mcp__s__env", json!({})).unwrap(), &format!("number-{value}"));
+    }
+}
+
+#[test]
 fn a_row_that_is_only_written_differently_is_untouched() {
     let scene = Scene::new();
     let row = plain(&scene, "s");
