@@ -26,7 +26,8 @@ pub struct Catalog {
     /// namespace and that name.
     pub own_names: Vec<String>,
     pub actions: Vec<Action>,
-    /// The public names of the tools that `includeTools` or `excludeTools` leaves out.
+    /// The public names of the tools that `includeTools` or `excludeTools` leaves out. One that has a hash is also here
+    /// with the tool's own name, as a person may type that.
     pub filtered_names: Vec<String>,
     /// The patterns of `includeTools` and `excludeTools` that no tool has matched, each with its field.
     pub unmatched_patterns: Vec<String>,
@@ -98,6 +99,8 @@ impl Builder<'_> {
             return Err(TOOLS.refuse(format!("it has more than {MAX_ITEMS} tools")));
         }
         if !self.selection.judge(Names { raw: &raw_name, public: &name }).is_offered() {
+            let unhashed = naming::namespace(server_name) + &raw_name;
+            self.catalog.filtered_names.extend((unhashed != name).then_some(unhashed));
             self.catalog.filtered_names.push(name);
             return Ok(());
         }

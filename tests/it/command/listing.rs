@@ -85,8 +85,9 @@ fn settings_that_do_not_do_what_they_seem_to_are_warned_of() {
 
 #[test]
 fn a_tool_that_a_filter_leaves_out_is_not_taken_for_a_typo() {
-    let scene = single(&[], json!({"excludeTools": ["exit"]}));
-    for command in [["call", "s.exit"], ["tools", "mcp__s__exit"]] {
+    let odd = json!([{"name": "odd.name"}]).to_string();
+    let scene = single(&["--define", &odd], json!({"excludeTools": ["exit", "odd.name"]}));
+    for command in [["call", "s.exit"], ["tools", "mcp__s__exit"], ["call", "s.odd.name"]] {
         scene.run(&command).exits(2).says("excludeTools of s leaves it out").hides("did you mean");
     }
     scene.run(&["call", "s.ecko"]).exits(2).says("did you mean mcp__s__echo?");
