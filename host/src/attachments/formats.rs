@@ -61,7 +61,8 @@ fn decode_jpeg(bytes: &[u8]) -> Result<Size, Defect> {
     let options = DecoderOptions::default().set_strict_mode(false).set_max_width(usize::MAX).set_max_height(usize::MAX);
     let mut decoder = zune_jpeg::JpegDecoder::new_with_options(ZCursor::new(bytes), options);
     decoder.decode_headers()?;
-    let header = decoder.info().ok_or(Defect::Undecodable)?;
+    // A height of 0 says that the real one follows the pixels, too late to be checked.
+    let header = decoder.info().filter(|header| header.height > 0).ok_or(Defect::Undecodable)?;
     let size = within_limit((header.width.into(), header.height.into()))?;
     decoder.decode()?;
     if jpeg_is_whole(bytes) { Ok(size) } else { Err(Defect::CutShort) }
