@@ -1,4 +1,4 @@
-//! Hosts that have the bundled plugin. The executable holds that library, and passes in the function that offers it.
+//! Makes hosts that have the bundled plugin. The root crate embeds the plugin, so `main` passes its `builder` in.
 
 use std::sync::OnceLock;
 

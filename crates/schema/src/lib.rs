@@ -1,7 +1,7 @@
 //! Checks JSON text against a JSON Schema, and says where it is wrong.
 //!
-//! The validator is generic, so most of its code is compiled in the crate that uses it. This crate is that place, and
-//! the release profile optimises it for size.
+//! The validator is generic, so most of its code is compiled in the crate that uses it. It is used only here, so that
+//! the release profile can optimise that code for size.
 
 use std::sync::OnceLock;
 
